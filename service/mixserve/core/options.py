@@ -1,0 +1,27 @@
+"""The options of a fit, and their defaults."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+Search = Literal["global", "local"]
+CovarianceType = Literal["full", "tied", "diagonal", "spherical"]
+Criterion = Literal["bic", "aic", "icl"]
+Extra = Literal["standard_errors", "goodness_of_fit", "trace", "posteriors", "labels"]
+
+
+@dataclass(frozen=True, slots=True)
+class FitOptions:
+    search: Search = "global"
+    accelerate: bool = True
+    tolerance: float = 1e-6
+    max_iterations: int = 10_000
+    time_limit: float = 30.0
+    covariance_type: CovarianceType | Literal["auto"] = "full"
+    criterion: Criterion = "bic"
+    resolution: float | None = None
+    seed: int = 0
+    include: Collection[Extra] = ()
+
+
+DEFAULTS = FitOptions()
