@@ -1,0 +1,234 @@
+"""Finds, from the first lines of a CSV file, its separator, its column names and where its data start."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from mixserve.core.errors import InputError
+from mixserve.formats.columns import NoRows, fold
+from mixserve.formats.csv_numbers import MISSING, is_number, looks_like_number
+from mixserve.formats.errors import TooLarge, Unreadable
+from mixserve.formats.table import MAX_COLUMNS, quote
+
+HEAD_BYTES = 1 << 21
+LONE = "\x1f"
+"""The separator of a file with one column, whose commas belong to its numbers."""
+PADDING = ' \t"\u00a0\ufeff\u200b\x1a'
+
+_SAMPLE_ROWS = 60
+_SAMPLE_CELLS = 2000
+_NOT_CSV = {
+    b"PAR1\x15": "a Parquet file. Send it as application/vnd.apache.parquet",
+    b"\xff\xff\xff\xff": "an Arrow stream. Send it as application/vnd.apache.arrow.stream",
+    b"PK\x03\x04": "a workbook or a zip archive. Save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "a workbook. Save the sheet as CSV",
+    b"\x1f\x8b": "packed with gzip. Unpack it, or send it with Content-Encoding: gzip",
+    b"\xff\xfe": "UTF-16 text. Save it as UTF-8",
+    b"\xfe\xff": "UTF-16 text. Save it as UTF-8",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    separator: str
+    names: tuple[str, ...]
+    has_header: bool
+    start: int
+    """The byte at which the data start."""
+    first_line: int
+
+
+class Row(NamedTuple):
+    line: int
+    last_line: int
+    cells: list[str]
+
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith("#")
+
+    def extent(self) -> int:
+        """The number of cells, less the empty ones at the end."""
+        return next((len(self.cells) - gap for gap, cell in enumerate(reversed(self.cells)) if cell), 0)
+
+
+def split_rows(text: str, separator: str, first_line: int = 1, strict: bool = False) -> Iterator[Row]:
+    """The rows that are not empty."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict)
+    line = first_line
+    padding = PADDING + ",;" * (separator == LONE)
+    try:
+        for cells in reader:
+            if cells and any(cell.strip(padding) for cell in cells):
+                yield Row(line, first_line + reader.line_num - 1, [cell.strip(PADDING) for cell in cells])
+            line = first_line + reader.line_num
+    except csv.Error:
+        raise InputError(
+            f"Line {line:,} has a quote that is not closed at the end of its cell, or a cell of over "
+            f"{csv.field_size_limit():,} characters. Close the quote or shorten the cell.",
+            "/data",
+        ) from None
+
+
+def ragged(row: Row, width: int) -> InputError:
+    return InputError(
+        f"Line {row.line:,} has {len(row.cells):,} cell{'s' * (len(row.cells) > 1)} where the table has {width:,}: "
+        f"it starts with {quote(row.cells[0])}. Give every row the same number of cells, "
+        "and put quotes round a cell that holds the separator.",
+        "/data",
+    )
+
+
+def find_layout(head: bytes, wanted: Sequence[str]) -> Layout:
+    """`head` is the file's first `HEAD_BYTES`, and `wanted` the column names that the request uses."""
+    for signature, what in _NOT_CSV.items():
+        if head.startswith(signature):
+            raise Unreadable(f"The file is not CSV: it is {what}.")
+    lines = head.splitlines(keepends=True) if len(head) < 1 << 14 else _first_lines(head)
+    text = b"".join(lines).decode("utf-8-sig", "replace")
+    hint = re.match(r'"?sep=([,;\t|:])"?[,;\t]*(?=[\r\n])', text)
+    text = text[hint.end() :] if hint else text
+    separator, rows = (hint[1], _sample(text, hint[1])) if hint else _find_separator(text)
+    if not rows:
+        raise NoRows("The file has no rows. Send a table of numbers.", "/data")
+    header, first, width = _find_header(rows, {fold(name) for name in wanted})
+    if separator == "," and width == 1:
+        separator = LONE
+    elif separator == "," and _is_one_column(text, header, first):
+        separator, rows = LONE, _sample(text, LONE)
+        header, first, width = _find_header(rows, {fold(name) for name in wanted})
+    if header:
+        names = [re.sub(r"^# +", "", header.cells[0]), *header.cells[1:], *[""] * width][:width]
+    else:
+        names = [f"column{number + 1}" for number in range(width)]
+    skipped = header.last_line if header else first.line - 1
+    start = sum(map(len, lines[:skipped]))
+    return Layout(separator, tuple(names), header is not None, start, skipped + 1)
+
+
+def _first_lines(head: bytes) -> list[bytes]:
+    lines = [match[0] for match in islice(re.finditer(rb"[^\r\n]*(?:\r\n?|\n|\Z)", head), 500)]
+    if sum(map(len, lines)) == HEAD_BYTES:  # the last of them is cut short
+        lines = [line for line in lines if line][:-1]
+        if len(lines) < 2:
+            raise TooLarge("The file has a line of over 1 MB. Send one observation a line, with curl --data-binary.")
+    return lines
+
+
+def _sample(text: str, separator: str) -> list[Row]:
+    """Enough rows to get past any titles and well into the numbers."""
+    rows: list[Row] = []
+    with_numbers = cells = 0
+    for row in split_rows(text, separator):
+        if len(row.cells) > MAX_COLUMNS:
+            raise TooLarge(f"Line {row.line} has {len(row.cells):,} columns, and the limit is {MAX_COLUMNS:,}.")
+        rows.append(row)
+        if _holds_numbers(row):
+            with_numbers += 1
+            cells += len(row.cells)
+        if with_numbers >= _SAMPLE_ROWS or (cells > _SAMPLE_CELLS and with_numbers >= 4):
+            break
+    return rows
+
+
+def _holds_numbers(row: Row) -> bool:
+    return not row.is_comment() and any(map(looks_like_number, row.cells))
+
+
+def _find_separator(text: str) -> tuple[str, list[Row]]:
+    """The separator that sets the most digits free. On a tie the comma loses, as it has other uses."""
+    samples, failures = {}, []
+    for separator in [mark for mark in "\t;|," if mark in text] or [","]:
+        try:
+            samples[separator] = _sample(text, separator)
+        except InputError as failure:
+            failures.append(failure)
+    if not samples:
+        raise failures[0]
+    last_line = min((rows[-1].line for rows in samples.values() if rows), default=0)
+
+    def score(separator: str) -> tuple[int, int]:
+        split = [row.cells for row in samples[separator] if len(row.cells) > 1 and row.line <= last_line]
+        return sum(len(cell) for cells in split for cell in cells if looks_like_number(cell)), len(split)
+
+    if len(samples) == 1:
+        return samples.popitem()
+    best = max(samples, key=score)
+    return best, samples[best]
+
+
+def _find_header(rows: list[Row], wanted: set[str]) -> tuple[Row | None, Row, int]:
+    """The row of names, the first row with numbers, and the number of columns."""
+    numeric = [row for row in rows if _holds_numbers(row)]
+    if not numeric:
+        first = next((row for row in rows if not row.is_comment()), rows[0])
+        return first, first, len(first.cells)
+    width = Counter(len(row.cells) for row in numeric).most_common(1)[0][0]
+    body = [row for row in numeric if len(row.cells) == width]
+    extent = max(row.extent() for row in body)
+    first = body[0]
+    if _names_are_numbers(first, body[1:], wanted):
+        return first, first, width
+
+    above = [row for row in rows if row.line < first.line]
+    while above and all(cell in MISSING for cell in above[-1].cells):
+        first = above.pop()
+    # Titles end at an empty line. Within the last block, the names come first, so that a stray word is not skipped.
+    block = above[-1:]
+    for row in reversed(above[:-1]):
+        if row.last_line + 1 < block[0].line:
+            break
+        block.insert(0, row)
+    fitting = [row for row in block if row.extent() <= width and len(row.cells) >= extent and not _holds_numbers(row)]
+    candidates = [row for row in fitting if not row.is_comment()]
+    if not candidates and fitting and fitting[-1] is block[-1] and (width > 1 or len(fitting[-1].cells[0].split()) < 3):
+        candidates = fitting[-1:]  # as NumPy writes its header
+    if candidates:
+        header = max(candidates, key=lambda row: (len(wanted & set(map(fold, row.cells))), sum(map(bool, row.cells))))
+        return header, first, width
+    if block and not block[-1].is_comment():
+        row = block[-1]
+        if _holds_numbers(row) or (len(row.cells) > 1 and row.last_line + 1 == first.line):
+            raise ragged(row, width)
+    return None, first, width
+
+
+def _names_are_numbers(first: Row, rest: list[Row], wanted: set[str]) -> bool:
+    """Whether a first row that holds numbers is a header: years, the 0, 1, 2 of a data frame, or names asked for."""
+    if wanted and wanted <= set(map(fold, first.cells)):
+        return True
+    numbers = {index: cell for index, cell in enumerate(first.cells) if looks_like_number(cell)}
+    below = [row.cells[index] for row in rest for index in numbers]
+    is_year = re.compile(r"(19|20)\d\d").fullmatch
+    near_year = re.compile(r"\d{3,4}([.,]\d*)?").fullmatch
+    if len(first.cells) > 1 and below and all(map(is_year, numbers.values())) and not any(map(near_year, below)):
+        return True
+    counting = [str(number) for number in range(len(first.cells))]
+    if first.cells == ["", *counting[:-1]]:
+        return bool(rest) and rest[0].cells[0] == "0"
+    return (
+        len(counting) > 1 and first.cells == counting and bool(below) and sum(map(str.isdigit, below)) < len(below) / 2
+    )
+
+
+def _is_one_column(text: str, header: Row | None, first: Row) -> bool:
+    """Whether the commas of a file like 3,6 / 1,8 are inside its numbers."""
+    if header and len(header.cells) > 1:
+        return False
+    rows = _sample(text, LONE)
+    with_commas = [row for row in rows if row.line >= first.line and "," in row.cells[0] and not row.is_comment()]
+    if not all(is_number(row.cells[0]) for row in with_commas):
+        return False
+    above = [row for row in rows if row.line < first.line]
+    widths = {row.cells[0].count(",") for row in rows if is_number(row.cells[0])}
+    if len(widths) > 1 or (above and above[-1].last_line + 1 == first.line):
+        return True
+    raise InputError(
+        f"Line {first.line}, {quote(','.join(first.cells))}, can be read two ways: as {len(first.cells)} columns, or "
+        "as one number with a comma in it. Put a line of column names directly above it.",
+        "/data",
+    )

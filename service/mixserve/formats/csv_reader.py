@@ -1,0 +1,243 @@
+"""Reads CSV a block at a time: PyArrow splits the cells, and Python's reader takes the blocks that it refuses."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from mixserve.core.errors import InputError
+from mixserve.formats import csv_numbers
+from mixserve.formats.columns import Numbers, assemble
+from mixserve.formats.csv_layout import HEAD_BYTES, LONE, PADDING, Layout, Row, find_layout, ragged, split_rows
+from mixserve.formats.errors import TooLarge
+from mixserve.formats.table import Roles, Table, quote
+
+_BLOCK_BYTES = 1 << 20
+_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average)\s*:?", re.IGNORECASE)
+_MAYBE_THOUSANDS = re.compile(r"-?(\d{1,3}|[1-9]\d{0,2}\.\d{3})", re.ASCII)
+_ASCII_PADDING = "".join(filter(str.isascii, PADDING))
+
+
+def read_csv(body: memoryview, roles: Roles) -> Table:
+    layout = find_layout(bytes(body[:HEAD_BYTES]), roles.names())
+    return read_rows(body[layout.start :], layout, roles, layout.first_line)
+
+
+def read_rows(body: memoryview, layout: Layout, roles: Roles, first_line: int, ends_file: bool = True) -> Table:
+    """Reads whole lines from below the header."""
+    source = _CsvSource(body, layout, first_line)
+    try:
+        table = assemble(source, roles)
+    except _NotANumber as first:
+        if not csv_numbers.is_number(first.cell) or not source.adopt_notation():
+            raise
+        try:
+            table = assemble(source, roles)
+        except _NotANumber as second:
+            raise (first if csv_numbers.PLAIN.reads(second.cell) else second) from None
+    source.refuse_thousands_points(table)
+    if ends_file:
+        source.refuse_totals(table)
+    return table
+
+
+def whole_rows(block: bytes) -> int:
+    """The length of the rows that end within a block."""
+    # A carriage return at the very end may be half of a line end.
+    last = end = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
+    if not last:
+        raise TooLarge("The file has a line of over 1 MB. Send one observation a line, with curl --data-binary.")
+    if b'"' not in block or block.count(b'"', 0, end) % 2 == 0:
+        return end
+    # Step back out of a quoted cell. Quotes that are mere text, as in 5" pipe, have no line to step back to.
+    opening = block.rfind(b'"', 0, end)
+    while opening > 0 and block[opening - 1 : opening] == b'"':
+        opening = block.rfind(b'"', 0, opening - 1)
+    if opening <= 0 or block[opening - 1] not in b",;\t|\r\n ":
+        return last
+    return max(block.rfind(b"\n", 0, opening), block.rfind(b"\r", 0, opening)) + 1 or last
+
+
+def count_lines(block: bytes) -> int:
+    codes = np.frombuffer(block, np.uint8)
+    feeds = codes == ord("\n")
+    lines = np.count_nonzero(feeds)
+    if b"\r" in block:
+        returns = codes == ord("\r")
+        lines += np.count_nonzero(returns) - np.count_nonzero(returns[:-1] & feeds[1:])
+    return int(lines)
+
+
+class _NotANumber(InputError):
+    cell = ""
+
+
+class _CsvSource:
+    def __init__(self, body: memoryview, layout: Layout, first_line: int) -> None:
+        self.names = list(layout.names)
+        self.warnings: list[dict[str, str]] = []
+        if not layout.has_header:
+            message = f"The file has no column names, so line {layout.first_line} was read as data."
+            self.warnings.append({"code": "no_header", "message": message})
+        self._separator = layout.separator
+        self._notation = csv_numbers.PLAIN
+        self._blocks: list[tuple[memoryview, int]] = []
+        size = _BLOCK_BYTES * min(1 + len(self.names) // 64, 8)  # each column of a block costs a few calls
+        line, rest = first_line, body
+        while rest:
+            block = bytes(rest[:size])
+            end = whole_rows(block) if len(rest) > size else len(block)
+            self._blocks.append((rest[:end], line))
+            line, rest = line + count_lines(block[:end]), rest[end:]
+        self.max_rows = min(line - first_line, len(body) // len(self.names)) + 1
+        self._first_rows = [0]
+        self._first_cells: list[pa.Array] = []
+        self._last_cells: list[pa.Array] = []
+
+    def other_type(self, column: int) -> None:
+        return None
+
+    def batches(self, columns: list[int]) -> Iterator[Sequence[pa.Array]]:
+        self._first_rows, self._first_cells = [0], []
+        for block, line in self._blocks:
+            cells = self._split(block, line)
+            self._first_rows.append(self._first_rows[-1] + len(cells[0]))
+            if len(cells[0]):
+                self._first_cells = self._first_cells or cells
+                self._last_cells = cells
+                yield [cells[column] for column in columns]
+
+    def numbers(self, cells: pa.Array, open_end: float | None) -> Numbers:
+        return csv_numbers.to_numbers(cells, self._notation, open_end)
+
+    def refusal(self, name: str, row: int, cell: object) -> InputError:
+        text = str(cell)
+        if csv_numbers.reads_either_way(text):
+            cause = "which can be read two ways. Write numbers with a decimal point and no thousands separator"
+        elif csv_numbers.is_number(text) and "," in text:
+            cause = "but the file also has numbers with a decimal point. Use one decimal mark throughout"
+        elif csv_numbers.is_number(text):
+            cause = "which is not a finite number in the file's notation. Correct it, or write NA if it is missing"
+        elif csv_numbers.looks_like_number(text):
+            cause = "which is not a plain number. Write it like -1234.5, with no unit, brackets or other signs"
+        else:
+            cause = "which is not a number. Correct it, write NA if it is missing, or remove the line if it is no data"
+        error = _NotANumber(f"Line {self._line(row):,} has {quote(text)} in column {quote(name)}, {cause}.", "/data")
+        error.cell = text
+        return error
+
+    def adopt_notation(self) -> bool:
+        """Looks for a number that shows what the file's commas mean."""
+        for batch in self.batches(list(range(len(self.names)))):
+            if notation := next(filter(None, map(csv_numbers.notation_shown, batch)), None):
+                self._notation = notation
+                if self._separator == LONE:
+                    kind = "decimal marks" if notation.decimal == "," else "thousands separators"
+                    message = f"The file was read as one column, and its commas as {kind}."
+                    self.warnings.append({"code": "commas_in_numbers", "message": message})
+                return True
+        return False
+
+    def refuse_thousands_points(self, table: Table) -> None:
+        """Refuses a column like 987 / 1.204 / 850 / 2.310, which is most likely in thousands."""
+        if self._separator == "," or self._notation is not csv_numbers.PLAIN:
+            return
+        with_commas = [cells[:200] for cells in self._first_cells if pc.match_substring(cells[:200], ",").true_count]
+        has_decimal_commas = csv_numbers.DECIMAL_COMMAS in map(csv_numbers.notation_shown, with_commas)
+        for name, column in zip(self.names, self._first_cells, strict=True):
+            cells = [cell for cell in _texts(column[:200]) if cell not in csv_numbers.MISSING]
+            if name not in table.columns or not all(map(_MAYBE_THOUSANDS.fullmatch, cells)):
+                continue
+            pointed = [cell for cell in cells if "." in cell]
+            whole = {int(cell) for cell in cells if "." not in cell} - {0}
+            has_gap = len(pointed) > 1 and len(whole) > 1 and max(map(abs, whole)) >= 100
+            if pointed and (has_gap or has_decimal_commas):
+                raise InputError(
+                    f"Line {self._line(column.index(pointed[0]).as_py()):,} has {quote(pointed[0])} in column "
+                    f"{quote(name)}, which can be read two ways: every point there could separate thousands. "
+                    "Save the file without thousands separators, or give all its numbers their decimals.",
+                    "/data",
+                )
+
+    def refuse_totals(self, table: Table) -> None:
+        """Refuses a last row that sums up the others, by its label or by its values."""
+        labels = [(_texts(column[-1:])[0], column) for column in self._last_cells]
+        labelled = any(_TOTAL.fullmatch(label) and pc.equal(column, label).true_count == 1 for label, column in labels)
+        values = table.data.values
+        if labelled or (values is not None and any(map(_ends_in_sum, np.atleast_2d(values.T)))):
+            raise InputError(
+                f"Line {self._line(self._first_rows[-1] - 1):,} looks like a row of totals, not an observation. "
+                "Remove it or, if it is one, move it up.",
+                "/data",
+            )
+
+    def _split(self, block: memoryview, line: int) -> list[pa.Array]:
+        """The trimmed cells of each column, without the empty rows."""
+        keys = [str(column) for column in range(len(self.names))]
+        text = bytes(block)
+        try:
+            if b'"' in text and text.count(b'"') % 2:  # PyArrow would take the rest of the block for one cell
+                raise pa.ArrowInvalid
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(text),
+                pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=len(text) + 1),
+                pyarrow.csv.ParseOptions(delimiter=self._separator, newlines_in_values=True),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False),
+            )
+        except (pa.ArrowInvalid, UnicodeDecodeError):
+            rows = [row.cells for row in self._rows(block, line)]
+            columns = zip(*rows, strict=True) if rows else [()] * len(keys)
+            return [pa.array([cell.encode(errors="surrogateescape") for cell in cells], pa.binary()).view(pa.string())
+                    for cells in columns]  # fmt: skip
+        cells = [_trim(column.combine_chunks(), text) for column in table.columns]
+        if self._separator == LONE:
+            filled = pc.binary_length(pc.ascii_trim(cells[0], _ASCII_PADDING + ",;")).to_numpy() > 0
+        elif pc.binary_length(cells[0]).to_numpy().all():
+            return cells
+        else:
+            filled = reduce(np.logical_or, (pc.binary_length(column).to_numpy() > 0 for column in cells))
+        return cells if filled.all() else [column.filter(filled) for column in cells]
+
+    def _rows(self, block: memoryview, line: int) -> Iterator[Row]:
+        width = len(self.names)
+        text = str(block, "utf-8", "surrogateescape")
+        for row in split_rows(text, self._separator, line, strict=text.count('"') % 2 == 1):
+            if len(row.cells) == width:
+                yield row
+            elif row.extent() <= width < len(row.cells):
+                yield row._replace(cells=row.cells[:width])
+            elif len(row.cells) < width and not any(self.names[len(row.cells) :]):
+                yield row._replace(cells=row.cells + [""] * (width - len(row.cells)))
+            elif not row.is_comment():
+                raise ragged(row, width)
+
+    def _line(self, row: int) -> int:
+        number = bisect_right(self._first_rows, row) - 1
+        block, line = self._blocks[number]
+        found = next(islice(self._rows(block, line), row - self._first_rows[number], None), None)
+        return found.line if found else line
+
+
+def _trim(cells: pa.Array, block: bytes) -> pa.Array:
+    if not block.isascii() and any(mark.encode() in block for mark in PADDING if not mark.isascii()):
+        return pc.replace_substring_regex(cells, f"^[{PADDING}]+|[{PADDING}]+$", "")
+    return pc.ascii_trim(cells, _ASCII_PADDING) if any(ord(mark) in block for mark in _ASCII_PADDING) else cells
+
+
+def _texts(cells: pa.Array) -> list[str]:
+    return [cell.decode(errors="replace") for cell in cells.view(pa.binary()).to_pylist()]
+
+
+def _ends_in_sum(column: np.ndarray) -> bool:
+    """Chance does not make a value equal to the sum of many others, each far smaller."""
+    last, rest = column[-1], column[:-1]
+    if len(rest) < 8 or not 4 * np.fmax.reduce(np.abs(rest[-1000:])) < abs(last):
+        return False
+    with np.errstate(all="ignore"):
+        return bool(abs(np.sum(rest, where=~np.isnan(rest)) - last) <= 1e-9 * abs(last))

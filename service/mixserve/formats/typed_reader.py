@@ -1,0 +1,202 @@
+"""Parquet and Arrow, whose columns declare their types."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mixserve.core.errors import InputError
+from mixserve.formats.columns import Numbers, assemble
+from mixserve.formats.errors import TooLarge, Unreadable
+from mixserve.formats.table import MAX_COLUMNS, Roles, Table, quote
+
+_VALUES_PER_BATCH = 1 << 18
+
+
+def read_parquet(body: memoryview, roles: Roles, max_bytes: int) -> Table:
+    with reading("Parquet"):
+        return assemble(ParquetSource(pa.BufferReader(pa.py_buffer(body)), max_bytes), roles)
+
+
+def read_arrow(body: memoryview, roles: Roles, max_bytes: int) -> Table:
+    if body[:6] == b"ARROW1":  # the file format is a stream between a padded signature and an index
+        body = body[6 + 64 - len(bytes(body[6:70]).ljust(64, b"\1").lstrip(b"\0")) :]
+    with reading("Arrow"):
+        return assemble(_ArrowSource(pa.py_buffer(body), max_bytes), roles)
+
+
+@contextmanager
+def reading(form: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeDecodeError, struct.error) as error:
+        cause = ascii(str(error).strip().split("\n")[0][:160])
+        raise Unreadable(f"The file is not valid {form}: {cause}. Check its format, and that it is whole.") from None
+
+
+class _TypedSource:
+    def __init__(self, schema: pa.Schema, max_rows: int, max_bytes: int) -> None:
+        if len(schema) > MAX_COLUMNS:
+            raise TooLarge(f"The table has {len(schema):,} columns, and the limit is {MAX_COLUMNS:,}.")
+        self.names: list[str] = schema.names
+        self.max_rows = max_rows
+        self.warnings: list[dict[str, str]] = []
+        self._types = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in schema.types]
+        self._max_bytes = max_bytes
+
+    def other_type(self, column: int) -> str | None:
+        tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null
+        return None if any(test(self._types[column]) for test in tests) else str(self._types[column])[:60]
+
+    def numbers(self, cells: pa.Array, open_end: float | None) -> Numbers:
+        if pa.types.is_dictionary(cells.type):
+            cells = cells.dictionary_decode()
+        if pa.types.is_decimal(cells.type):  # by way of text, 0.1 becomes the float nearest to 0.1
+            cells = cells.cast(pa.string())
+        values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        finite = int(np.count_nonzero(np.isfinite(values)))
+        if finite + cells.null_count == len(cells):
+            return Numbers(values, finite)
+        if open_end is not None:
+            values = np.where(values == open_end, np.nan, values)
+        infinite = np.flatnonzero(np.isinf(values))
+        if open_end is None and not self.warnings:
+            self.warnings.append({"code": "nan_as_missing", "message": "NaN in the table was read as missing."})
+        return Numbers(values, finite + len(infinite), fault=int(infinite[0]) if len(infinite) else None)
+
+    def refusal(self, name: str, row: int, cell: object) -> InputError:
+        return InputError(
+            f"Row {row + 1:,} has {cell} in column {quote(name)}. Values must be finite; use null for a missing one.",
+            "/data",
+        )
+
+    def _check_size(self, size: int) -> None:
+        if size > self._max_bytes:
+            raise TooLarge(
+                f"The table unpacks to {size:,} bytes or more, and the limit is {self._max_bytes:,}. "
+                "Send fewer rows or columns, or fit it as a data set."
+            )
+
+
+class ParquetSource(_TypedSource):
+    """A Parquet file, or a range of its rows."""
+
+    def __init__(self, file: object, max_bytes: int, rows: range | None = None) -> None:
+        self._file = file
+        opened = pq.ParquetFile(file)
+        self._metadata = opened.metadata
+        self.group_sizes = [self._metadata.row_group(group).num_rows for group in range(opened.num_row_groups)]
+        if min(self.group_sizes, default=0) < 0 or sum(self.group_sizes) != self._metadata.num_rows:
+            raise pa.ArrowInvalid("Its row counts disagree")
+        self._rows = range(self._metadata.num_rows) if rows is None else rows
+        self._leaves = np.cumsum([0, *map(_count_leaves, opened.schema_arrow.types)]).tolist()
+        super().__init__(opened.schema_arrow, len(self._rows), max_bytes)
+
+    def batches(self, columns: list[int]) -> Iterator[Sequence[pa.Array]]:
+        if any(_count_leaves(self._types[column]) != 1 or self._types[column].num_fields for column in columns):
+            raise InputError("The `group_by` column must hold numbers, dates or text, not lists.", "/group_by")
+        leaves = [self._leaves[column] for column in columns]
+        groups, start, first_row = [], 0, 0
+        for group, size in enumerate(self.group_sizes):
+            if start + size <= self._rows.start:
+                first_row = start + size
+            elif start < self._rows.stop:
+                groups.append(group)
+            start += size
+        widths = [max(8, self._metadata.schema.column(leaf).length or 0) for leaf in leaves]
+        self._check_size(self.max_rows * sum(widths))
+        stored = map(self._metadata.row_group, groups)
+        self._check_size(sum(group.column(leaf).total_uncompressed_size for group in stored for leaf in leaves))
+        return self._read(groups, leaves, first_row) if leaves and groups else iter(())
+
+    def _read(self, groups: list[int], leaves: list[int], row: int) -> Iterator[Sequence[pa.Array]]:
+        # Text stays in its dictionary: one long label, repeated, would otherwise unpack without bound.
+        plain = [leaf for leaf in leaves if not self._is_delta_coded(groups, leaf)]
+        file = pq.ParquetFile(
+            self._file, metadata=self._metadata, read_dictionary=plain, buffer_size=1 << 20, pre_buffer=False
+        )
+        size = max(_VALUES_PER_BATCH // len(leaves), 4096) if plain == leaves else 256
+        unpacked = 0
+        for batch in file.reader.iter_batches(size, groups, column_indices=leaves, use_threads=False):
+            if plain != leaves:
+                self._check_size(unpacked := unpacked + batch.nbytes)
+            part = batch[max(self._rows.start - row, 0) : self._rows.stop - row]
+            part.validate(full=True)
+            if part.num_rows:
+                yield part.columns
+            if (row := row + batch.num_rows) >= self._rows.stop:
+                return
+        raise pa.ArrowInvalid("It has fewer rows than it declares")
+
+    def _is_delta_coded(self, groups: list[int], leaf: int) -> bool:
+        """PyArrow cannot read such text as a dictionary."""
+        return self._metadata.schema.column(leaf).physical_type == "BYTE_ARRAY" and any(
+            encoding.startswith("DELTA")
+            for group in groups
+            for encoding in self._metadata.row_group(group).column(leaf).encodings
+        )
+
+    def refusal(self, name: str, row: int, cell: object) -> InputError:
+        return super().refusal(name, self._rows.start + row, cell)
+
+
+def _count_leaves(kind: pa.DataType) -> int:
+    kind = getattr(kind, "storage_type", kind)
+    return sum(_count_leaves(kind.field(child).type) for child in range(kind.num_fields)) or 1
+
+
+class _ArrowSource(_TypedSource):
+    def __init__(self, stream: pa.Buffer, max_bytes: int) -> None:
+        self._reader = pa.ipc.open_stream(stream, options=pa.ipc.IpcReadOptions(use_threads=False))
+        super().__init__(self._reader.schema, 0, max_bytes)
+        unpacked = 0
+        for message in pa.ipc.MessageReader.open_stream(stream):
+            if message.type in ("record batch", "dictionary"):
+                rows, size = _declared_size(message)
+                self.max_rows += rows if message.type == "record batch" else 0
+                self._check_size(unpacked := unpacked + size)
+
+    def batches(self, columns: list[int]) -> Iterator[Sequence[pa.Array]]:
+        self._check_size(8 * self.max_rows * len(columns))
+        return self._read(columns) if columns else iter(())
+
+    def _read(self, columns: list[int]) -> Iterator[Sequence[pa.Array]]:
+        for batch in self._reader:
+            used = batch.select(columns)
+            used.validate(full=True)
+            for start in range(0, used.num_rows, _VALUES_PER_BATCH):
+                yield used.slice(start, _VALUES_PER_BATCH).columns
+
+
+def _declared_size(message: pa.Message) -> tuple[int, int]:
+    """The rows and unpacked bytes of a batch, from its FlatBuffers header: PyArrow tells neither until it unpacks."""
+    header = message.metadata.to_pybytes()
+
+    def number(form: str, at: int) -> int:
+        return int(struct.unpack_from(form, header, at)[0])
+
+    def field(table: int, slot: int) -> int:
+        """Where a field is, or 0 if it is absent."""
+        slots = table - number("<i", table)
+        offset = number("<H", slots + 4 + 2 * slot) if 4 + 2 * slot < number("<H", slots) else 0
+        return table + offset if offset else 0
+
+    def follow(at: int) -> int:
+        return at + number("<I", at)
+
+    batch = follow(field(follow(0), 2))
+    if message.type == "dictionary":
+        batch = follow(field(batch, 1))
+    rows = number("<Q", at) if (at := field(batch, 0)) else 0
+    body = message.body or b""
+    if not field(batch, 3) and b"ARROW:experimental_compression" not in header:
+        return rows, len(body)
+    buffers = follow(field(batch, 2))
+    spans = struct.iter_unpack("<QQ", header[buffers + 4 : buffers + 4 + 16 * number("<I", buffers)])
+    # A compressed buffer starts with its unpacked length.
+    return rows, sum(
+        max(struct.unpack_from("<q", body, min(start, len(body)))[0], length) for start, length in spans if length
+    )
