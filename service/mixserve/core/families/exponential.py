@@ -1,0 +1,42 @@
+"""The exponential distribution."""
+
+import math
+
+import numpy as np
+
+from mixserve.core.families.base import (
+    Domain,
+    Family,
+    Formulas,
+    Parameter,
+    Support,
+)
+from mixserve.core.jit.declare import Real
+from mixserve.core.jit.elementary import exp, log, log_complement
+from mixserve.core.jit.vector import maximum
+
+
+def density(x: Real, rate: Real, log_rate: Real) -> tuple[Real, ...]:
+    return log_rate - rate * x, 1 - rate * x
+
+
+EXPONENTIAL = Family(
+    name="exponential",
+    description="Waiting times at a constant rate. The mean is 1/rate.",
+    support="0 and above",
+    discrete=False,
+    parameters=(Parameter("rate", Domain.POSITIVE, "Events per unit.", 0.2, spreads=True),),
+    sample=lambda rng, p, n: rng.exponential(1 / p["rate"], n),
+    mean=lambda p: 1 / p["rate"],
+    bounds=lambda _: Support(0.0, math.inf),
+    mean_above=lambda p, x: (x + 1 / p["rate"]) * np.exp(-p["rate"] * x),
+    formulas=Formulas(
+        constants=lambda log_rate: (exp(log_rate), log_rate),
+        density=density,
+        tails=lambda x, rate, _: (log_complement(-rate * x), -rate * x),
+        extent=lambda log_rate: (exp(-log_rate), exp(-log_rate)),
+        information=lambda _: (1.0,),
+        start=lambda centre, spread, _: (-log(maximum(centre, 0.1 * spread)),),
+        maximize=lambda log_rate, score: (log_rate - log(maximum(1 - score, 1e-14)),),
+    ),
+)

@@ -1,0 +1,70 @@
+"""The gamma distribution."""
+
+import numpy as np
+
+from mixserve.core.families.base import (
+    POSITIVE_LINE,
+    Domain,
+    Family,
+    Formulas,
+    Parameter,
+    scipy_special,
+)
+from mixserve.core.families.special import digamma_gap, gamma_tails, log_peak, trigamma_gap
+from mixserve.core.jit.declare import Real
+from mixserve.core.jit.elementary import exp, log
+from mixserve.core.jit.vector import maximum, where
+
+
+def constants(log_shape: Real, log_rate: Real) -> tuple[Real, ...]:
+    shape = exp(log_shape)
+    return shape, exp(log_rate - log_shape), log_peak(shape) + log_rate, digamma_gap(shape)
+
+
+def density(x: Real, shape: Real, inverse_mean: Real, log_height: Real, gap: Real) -> tuple[Real, ...]:
+    ratio = maximum(x * inverse_mean, 5e-324)
+    log_ratio = log(ratio)
+    return log_height + shape * (log_ratio - (ratio - 1)) - log_ratio, shape * (log_ratio + gap), shape * (1 - ratio)
+
+
+def information(log_shape: Real, _: Real) -> tuple[Real, ...]:
+    shape = exp(log_shape)
+    return shape + shape * shape * trigamma_gap(shape), -shape, shape
+
+
+def start(centre: Real, spread: Real, log_shape: Real, log_rate: Real) -> tuple[Real, ...]:
+    log_mean = log(where(centre > 0, centre, spread))
+    free_shape = where(log_rate == log_rate, log_rate + log_mean, maximum(2 * (log_mean - log(spread)), -1.0))
+    log_shape = where(log_shape == log_shape, log_shape, free_shape)
+    return log_shape, log_shape - log_mean
+
+
+GAMMA = Family(
+    name="gamma",
+    description="Positive, skewed amounts. The mean is shape/rate.",
+    support="above 0",
+    discrete=False,
+    parameters=(
+        Parameter(
+            "shape",
+            Domain.POSITIVE,
+            "1 is an exponential; larger is more symmetric.",
+            2.0,
+            ceiling=lambda _: 1e13,
+            spreads=True,
+        ),
+        Parameter("rate", Domain.POSITIVE, "The inverse of the scale.", 0.5),
+    ),
+    sample=lambda rng, p, n: np.maximum(rng.gamma(p["shape"], 1 / p["rate"], n), 5e-324),
+    mean=lambda p: p["shape"] / p["rate"],
+    bounds=lambda _: POSITIVE_LINE,
+    mean_above=lambda p, x: p["shape"] / p["rate"] * scipy_special().gammaincc(p["shape"] + 1, p["rate"] * x),
+    formulas=Formulas(
+        constants,
+        density,
+        tails=lambda x, shape, inverse_mean, *_: gamma_tails(shape, x * inverse_mean * shape),
+        extent=lambda log_shape, log_rate: (exp(log_shape - log_rate), exp(0.5 * log_shape - log_rate)),
+        information=information,
+        start=start,
+    ),
+)

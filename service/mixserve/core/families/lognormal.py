@@ -1,0 +1,65 @@
+"""The lognormal distribution: a normal on the log scale."""
+
+import math
+
+import numpy as np
+
+from mixserve.core.arrays import Floats
+from mixserve.core.families import normal
+from mixserve.core.families.base import (
+    POSITIVE_LINE,
+    Domain,
+    Family,
+    Formulas,
+    Parameter,
+    Values,
+    scipy_special,
+)
+from mixserve.core.jit.declare import Real
+from mixserve.core.jit.elementary import exp, log
+from mixserve.core.jit.vector import minimum, where
+
+
+def density(x: Real, *constants: Real) -> tuple[Real, ...]:
+    log_x = log(x)
+    log_density, *scores = normal.density(log_x, *constants)
+    return log_density - log_x, *scores
+
+
+def mean(p: Values) -> float:
+    return float(np.exp(p["log_mean"] + p["log_variance"] / 2))
+
+
+def mean_above(p: Values, x: Floats) -> Floats:
+    z = (np.log(x) - p["log_mean"] - p["log_variance"]) / math.sqrt(p["log_variance"])
+    return np.asarray(mean(p) * scipy_special().ndtr(-z))
+
+
+def start(centre: Real, spread: Real, *_: Real) -> tuple[Real, ...]:
+    median = where(centre > 0, centre, spread)
+    return log(median), 2 * log(minimum(spread / median, 1.5))
+
+
+LOGNORMAL = Family(
+    name="lognormal",
+    description="Positive amounts whose logarithm is normal, such as latencies and claims.",
+    support="above 0",
+    discrete=False,
+    parameters=(
+        Parameter("log_mean", Domain.REAL, "The mean of the natural logarithm.", 1.0),
+        Parameter("log_variance", Domain.POSITIVE, "The variance of the natural logarithm.", 0.25, spreads=True),
+    ),
+    sample=lambda rng, p, n: rng.lognormal(p["log_mean"], math.sqrt(p["log_variance"]), n),
+    mean=mean,
+    bounds=lambda _: POSITIVE_LINE,
+    mean_above=mean_above,
+    formulas=Formulas(
+        normal.constants,
+        density,
+        tails=lambda x, *constants: normal.tails(log(x), *constants),
+        extent=lambda log_mean, log_variance: (exp(log_mean), exp(log_mean + 0.5 * log_variance)),
+        information=normal.information,
+        start=start,
+        maximize=normal.maximize,
+    ),
+)

@@ -1,0 +1,41 @@
+"""The Poisson distribution."""
+
+import numpy as np
+
+from mixserve.core.arrays import Floats
+from mixserve.core.families.base import COUNTS, Domain, Family, Formulas, Parameter, Values, scipy_special
+from mixserve.core.families.special import deviance, gamma_tails, log_peak
+from mixserve.core.jit.declare import Real
+from mixserve.core.jit.elementary import exp, log
+from mixserve.core.jit.vector import maximum
+
+
+def tails(count: Real, rate: Real) -> tuple[Real, ...]:
+    above, below = gamma_tails(count + 1, rate + 0 * count)
+    return below, above
+
+
+def mean_above(p: Values, x: Floats) -> Floats:
+    return np.where(x < 1, 1.0, scipy_special().gammainc(np.maximum(np.floor(x), 1), p["rate"])) * float(p["rate"])
+
+
+POISSON = Family(
+    name="poisson",
+    description="Counts of independent events.",
+    support="0, 1, 2, …",
+    discrete=True,
+    parameters=(Parameter("rate", Domain.NON_NEGATIVE, "The mean count.", 8.0),),
+    sample=lambda rng, p, n: rng.poisson(p["rate"], n).astype(float),
+    mean=lambda p: p["rate"],
+    bounds=lambda _: COUNTS,
+    mean_above=mean_above,
+    formulas=Formulas(
+        constants=lambda log_rate: (exp(log_rate),),
+        density=lambda count, rate: (log_peak(count) - deviance(count, rate), count - rate),
+        tails=tails,
+        extent=lambda log_rate: (exp(log_rate), exp(0.5 * log_rate)),
+        information=lambda log_rate: (exp(log_rate),),
+        start=lambda centre, *_: (log(maximum(centre, 0.1)),),
+        maximize=lambda log_rate, score: (log(exp(log_rate) + score),),
+    ),
+)

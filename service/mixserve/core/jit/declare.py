@@ -1,0 +1,100 @@
+"""Declaring kernels, formulas and the structs that they share with Python."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, TypeVar, cast
+
+import numpy as np
+from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
+
+from mixserve.core.jit.library import addresses
+
+LANES = 8 if __cpu_features__.get("AVX512F") else 4
+"""Doubles in a vector register."""
+BLOCK = 8 * LANES
+"""Observations that a pass handles at once: eight registers, enough to hide the latency of a multiply-add."""
+
+Doubles = Annotated[Any, "doubles"]
+Longs = Annotated[Any, "longs"]
+Real = Any
+"""In a formula: a number, a vector of numbers, or the outcome of comparing them."""
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+StructType = TypeVar("StructType", bound="type[Struct]")
+
+KERNELS: list["Kernel"] = []
+FORMULAS: list[Callable[..., Any]] = []
+
+
+def _c_type(annotation: Any) -> Any:
+    return {int: ctypes.c_int64, float: ctypes.c_double, None: None}.get(annotation, ctypes.c_void_p)
+
+
+def _plain(value: Any) -> Any:
+    """Arrays and structs become addresses. The caller keeps them alive, and arrays contiguous."""
+    if isinstance(value, np.ndarray):
+        return value.ctypes.data
+    if isinstance(value, (ctypes.Structure, ctypes.Array)):
+        return ctypes.addressof(value)
+    return value
+
+
+class Struct(ctypes.Structure):
+    """Eight-byte fields. A kernel gets a pointer, which it may also index as an array of such structs."""
+
+    field_types: ClassVar[dict[str, Any]]
+
+    def __init__(self, **fields: Any) -> None:
+        super().__init__(**{name: _plain(value) for name, value in fields.items()})
+        self.owned = fields
+
+    def __getitem__(self, index: int) -> Any:
+        raise TypeError("only kernels index a struct")
+
+
+def struct(cls: StructType) -> StructType:
+    cls.field_types = dict(cls.__annotations__)
+    cls._fields_ = [(name, _c_type(annotation)) for name, annotation in cls.field_types.items()]
+    return cls
+
+
+def struct_array(items: Sequence[Struct]) -> Any:
+    array: Any = (type(items[0]) * len(items))(*items)
+    array.owned = items
+    return array
+
+
+class Kernel:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.symbol = f"{function.__module__}.{function.__qualname__}"
+        *self.argument_types, self.result_type = function.__annotations__.values()
+        KERNELS.append(self)
+
+    @cached_property
+    def address(self) -> int:
+        return addresses()[self.symbol]
+
+    @cached_property
+    def _native(self) -> Callable[..., Any]:
+        return ctypes.CFUNCTYPE(_c_type(self.result_type), *map(_c_type, self.argument_types))(self.address)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._native(*map(_plain, arguments))
+
+
+def kernel(function: Function) -> Function:
+    """Compile by the annotations. A kernel is defined after those that it calls, since they are linked in order."""
+    return cast(Function, Kernel(function))
+
+
+def formula(function: Function) -> Function:
+    """Let kernels call this. Formulas call one another, and any plain function of `Real`s, without it."""
+    FORMULAS.append(function)
+    return function
+
+
+def call(address: int, *arguments: Any) -> Any:
+    """In a kernel: call the function at an address. It returns nothing."""
+    raise TypeError("only kernels call by address")

@@ -1,0 +1,74 @@
+"""exp and log as polynomials, since a call to the C library would end the vectorisation. Good to an ulp or two."""
+
+import math
+from collections.abc import Sequence
+
+from mixserve.core.jit.declare import Real, formula
+from mixserve.core.jit.vector import absolute, clip, on_bits, where
+
+INF = math.inf
+_LN2_HIGH = math.floor(math.log(2) * 2**32) / 2**32  # short, so that its multiples are exact
+_LN2_LOW = 1.9082149292705877e-10
+_ROUNDER = 1.5 * 2**52  # adding it leaves the nearest integer in the low bits
+_EXP_TERMS = [1 / math.factorial(power) for power in range(13)]
+_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+
+
+def polynomial(x: Real, coefficients: Sequence[float]) -> Real:
+    """Lowest power first."""
+    result: Real = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        result = result * x + coefficient
+    return result
+
+
+@formula
+def exp_in_range(x: Real) -> Real:
+    """exp, for x from -708 to 709 only."""
+    shifted = x * (1 / math.log(2)) + _ROUNDER
+    doublings = shifted - _ROUNDER
+    rest = x - doublings * _LN2_HIGH - doublings * _LN2_LOW
+    return on_bits("add", polynomial(rest, _EXP_TERMS), on_bits("shl", shifted, 52))
+
+
+@formula
+def exp(x: Real) -> Real:
+    return where(x < -708, 0.0, where(x <= 709, exp_in_range(x), x + INF))
+
+
+@formula
+def log_in_range(x: Real) -> Real:
+    """log, for positive, finite, normal x only."""
+    exponent_bits = on_bits("lshr", on_bits("add", x, (1023 << 52) - _ROOT_HALF_BITS), 52)
+    exponent = on_bits("or_", exponent_bits, 2.0**52) - (2.0**52 + 1023)
+    mantissa = on_bits("add", on_bits("sub", x, on_bits("shl", exponent_bits, 52)), 1023 << 52)
+    s = (mantissa - 1) / (mantissa + 1)
+    series = s * polynomial(s * s, [2 / (2 * term + 1) for term in range(11)])
+    return exponent * _LN2_HIGH + (series + exponent * _LN2_LOW)
+
+
+@formula
+def log(x: Real) -> Real:
+    """-inf at 0 and below."""
+    tiny = x < 2.0**-1000
+    result = log_in_range(where(tiny, x * 2.0**100, x)) - where(tiny, 100 * math.log(2), 0.0)
+    return where(x <= 0, -INF, where(x < INF, result, x))
+
+
+@formula
+def log1p(x: Real) -> Real:
+    rounded = 1 + x
+    return log(rounded) + where((rounded > 0) & (x < 2), (x - (rounded - 1)) / rounded, 0.0)
+
+
+def expm1(x: Real) -> Real:
+    return where(absolute(x) < 0.25, x * polynomial(x, _EXP_TERMS[1:]), exp(x) - 1)
+
+
+@formula
+def log_complement(x: Real) -> Real:
+    """log(1 - exp(x)), to full precision at both ends."""
+    x = clip(x, -INF, 0.0)
+    small = exp(x)
+    rest = where(x > -0.25, -x * polynomial(x, _EXP_TERMS[1:]), 1 - small)
+    return log(rest) + where(x < -0.7, ((1 - rest) - small) / rest, 0.0)
