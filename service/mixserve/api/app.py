@@ -1,0 +1,65 @@
+"""The app factory."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache, partial
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+
+from mixserve import __version__
+from mixserve.api.answers import problem_response
+from mixserve.api.middleware import Guarded, Observed
+from mixserve.api.routes import fits, health, models
+from mixserve.api.service import Service
+from mixserve.api.spec import build_spec
+from mixserve.problems import Refusal
+from mixserve.settings import Settings
+
+_MENDS = {
+    404: "There is no such route. /docs lists them.",
+    405: "This route does not take that method. The Allow header names those that it takes.",
+}
+
+
+def create_app(settings: Settings | None = None) -> FastAPI:
+    settings = settings or Settings.from_environment()
+    service = Service(settings)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        service.start()
+        yield
+
+    app = FastAPI(
+        title="mixserve",
+        summary="Fits and simulates normal distributions and finite mixtures.",
+        version=__version__,
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        exception_handlers={HTTPException: _refuse},
+    )
+    app.state.service = service
+    for routes in (fits, models, health):
+        app.include_router(routes.router)
+    app.openapi = cache(partial(build_spec, app, needs_key=bool(settings.api_keys)))  # type: ignore[method-assign]
+
+    # From the inside out.
+    app.add_middleware(Guarded, keys=settings.api_keys)
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["authorization", "content-encoding", "content-type", "x-request-id"],
+            expose_headers=["mixserve-seed", "retry-after", "x-request-id"],
+        )
+    app.add_middleware(Observed, metrics=service.metrics)
+    return app
+
+
+async def _refuse(request: Request, error: Any) -> Response:
+    return problem_response(Refusal(error.status_code, _MENDS.get(error.status_code, error.detail), error.headers))

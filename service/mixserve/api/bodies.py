@@ -1,0 +1,135 @@
+"""From the bytes on the wire to a validated request."""
+
+import asyncio
+import gzip
+import io
+import zlib
+from typing import Any
+
+from starlette.requests import Request
+
+from mixserve import intake
+from mixserve.api.admission import Job
+from mixserve.api.multipart import read_parts
+from mixserve.core.errors import Cancelled, InputError
+from mixserve.formats.errors import TooLarge, Unreadable
+from mixserve.formats.json_reader import MAX_STRUCTURE, read_json
+from mixserve.formats.json_writer import JSON
+from mixserve.formats.tables import ARROW, CSV, PARQUET, media_type_of
+from mixserve.problems import Refusal
+from mixserve.settings import Settings
+
+MULTIPART = "multipart/form-data"
+TABLES = (CSV, PARQUET, ARROW)
+BYTES_PER_BYTE = 4
+"""The memory that reading a body takes, for each of its bytes."""
+
+_ALIASES = {
+    "": JSON,
+    "application/x-www-form-urlencoded": JSON,  # what curl -d says
+    "text/tab-separated-values": CSV,
+    "application/x-parquet": PARQUET,
+    "application/vnd.apache.arrow.file": ARROW,
+}
+_UNPACK_STEP = 1 << 20
+
+
+class Body:
+    """A request's body. The constructor refuses what the headers alone rule out."""
+
+    def __init__(self, request: Request, takes_tables: bool, settings: Settings) -> None:
+        self._request = request
+        self._settings = settings
+        self._content_type = request.headers.get("content-type", "")
+        stated = self._content_type.partition(";")[0].strip().lower()
+        self._media_type = JSON if stated.endswith("+json") else _ALIASES.get(stated, stated)
+        accepted = (JSON, *TABLES, MULTIPART) if takes_tables else (JSON,)
+        if self._media_type not in accepted:
+            raise Refusal(415, f"This route cannot read that Content-Type. Send {' or '.join(accepted)}.")
+        encoding = request.headers.get("content-encoding", "identity").strip().lower()
+        if encoding not in ("identity", "gzip", "x-gzip"):
+            raise Refusal(415, "That Content-Encoding is not read. Use gzip, or none.", {"accept-encoding": "gzip"})
+        self._is_packed = encoding != "identity"
+        self.content = bytearray()
+        self.size = int(request.headers.get("content-length", 0))
+        self._check_size(self.size)
+
+    async def receive(self, job: Job) -> None:
+        job.hold(BYTES_PER_BYTE * self.size)
+        more = True
+        while more:
+            try:
+                async with asyncio.timeout(self._settings.client_timeout):
+                    message = await self._request.receive()
+            except TimeoutError:
+                raise Refusal(408, "The body stopped arriving. Send it again.", {"connection": "close"}) from None
+            if message["type"] == "http.disconnect":
+                raise Cancelled
+            self.content += message.get("body", b"")
+            more = message.get("more_body", False)
+            self._grow_to(len(self.content), job)
+
+    def parse(self, schema: type[intake.Request], job: Job) -> intake.Request:
+        """Blocks, so call it on a thread."""
+        content, media_type, settings = self.content, self._media_type, self._settings
+        if self._is_packed:
+            content = self._unpack(content, job)
+        pairs = self._request.query_params.multi_items() if self._request.scope["query_string"] else []
+        if media_type == JSON:
+            return intake.from_json(schema, content, intake.options_from_text(pairs), settings)
+        options: dict[str, Any] = {}
+        if media_type == MULTIPART:
+            content, media_type, options, more_pairs = self._read_form(content, job)
+            pairs += more_pairs
+        options = intake.merged(options, intake.options_from_text(pairs))
+        return intake.from_table(schema, content, media_type, options, settings)
+
+    def _read_form(self, form: bytearray, job: Job) -> tuple[bytearray, str, dict[str, Any], list[tuple[str, str]]]:
+        parts = read_parts(form, self._content_type)
+        files = [part for part in parts if part.name == "data"]
+        if len(files) != 1:
+            raise InputError("A form needs one file named data, as curl -F data=@file.csv sends it.", "/data")
+        content, filename = files[0].content, files[0].filename
+        if content.startswith(b"\x1f\x8b"):
+            content = self._unpack(content, job)
+        if sum(len(part.content) for part in parts if part.name != "data") > MAX_STRUCTURE:
+            raise TooLarge(f"The options are past the limit of {MAX_STRUCTURE:,} bytes. Put the data in the file.")
+        options: dict[str, Any] = {}
+        pairs = []
+        for part in parts:
+            if part.name == "options":
+                if not isinstance(given := read_json(part.content), dict):
+                    raise InputError('The options must be a JSON object, such as {"components": 2}.', "/options")
+                options = intake.merged(options, given)
+            elif part.name != "data":
+                pairs.append((part.name, part.content.decode(errors="replace")))
+        return content, media_type_of(filename, bytes(content[:16])), options, pairs
+
+    def _unpack(self, packed: bytearray, job: Job) -> bytearray:
+        # The last four bytes claim the size. If that is too much, only count: the claim of a cut file is noise.
+        only_count = int.from_bytes(packed[-4:], "little") > self._settings.max_body_size
+        content, size = bytearray(), 0
+        try:
+            with gzip.GzipFile(fileobj=io.BytesIO(packed)) as file:
+                while piece := file.read(_UNPACK_STEP):
+                    job.control.check()
+                    self._check_size(size := size + len(piece))
+                    if not only_count:
+                        self._grow_to(size, job)
+                        content += piece
+        except (OSError, EOFError, zlib.error):
+            raise Unreadable("The body is not whole gzip. Pack it again, or drop Content-Encoding.") from None
+        return content
+
+    def _grow_to(self, size: int, job: Job) -> None:
+        if size > self.size:
+            self._check_size(size)
+            job.hold(BYTES_PER_BYTE * size)
+            self.size = size
+
+    def _check_size(self, size: int) -> None:
+        if size > self._settings.max_body_size:
+            raise TooLarge(
+                f"The body, unpacked, is past this server's limit of {self._settings.max_body_size:,} bytes. "
+                "Send less, use Parquet or Arrow, or have the operator raise MIXSERVE_MAX_BODY_SIZE."
+            )

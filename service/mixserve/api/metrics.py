@@ -1,0 +1,41 @@
+"""Prometheus metrics. Each app has a registry of its own."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from mixserve.api.admission import Admission
+
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+_ITERATIONS = (0, 3, 10, 30, 100, 300, 1000, 3000, 10_000)
+
+
+class Metrics:
+    def __init__(self, admission: Admission, is_ready: Callable[[], bool]) -> None:
+        self.registry = CollectorRegistry()
+        own: dict[str, Any] = {"namespace": "mixserve", "registry": self.registry}
+        ProcessCollector(registry=self.registry)
+        self._requests = Counter("requests", "Requests answered.", ["route", "status"], **own)
+        self._seconds = Histogram("request_seconds", "Time to the last byte.", ["route"], buckets=_SECONDS, **own)
+        self._fits = Counter("fits", "Fits returned.", ["status"], **own)
+        self._iterations = Histogram("fit_iterations", "EM steps of the run that won.", buckets=_ITERATIONS, **own)
+        Gauge("ready", "1 while the server is ready.", **own).set_function(is_ready)
+        memory = admission.memory
+        Gauge("memory_reserved_bytes", "Memory promised to requests.", **own).set_function(lambda: memory.reserved)
+        Gauge("memory_budget_bytes", "Memory that may be promised.", **own).set(memory.budget)
+        waiting = Gauge("queue_waiting", "Requests waiting for a place.", ["lane"], **own)
+        running = Gauge("queue_running", "Requests at work.", ["lane"], **own)
+        waiting.labels("quick").set_function(lambda: admission.quick.waiting)
+        waiting.labels("long").set_function(lambda: admission.long.waiting)
+        running.labels("quick").set_function(lambda: admission.quick.running)
+        running.labels("long").set_function(lambda: admission.long.running)
+
+    def count_request(self, route: str, status: int, seconds: float) -> None:
+        self._requests.labels(route, status).inc()
+        self._seconds.labels(route).observe(seconds)
+
+    def count_fits(self, results: Iterable[Mapping[str, Any]]) -> None:
+        for result in results:
+            self._fits.labels(result["status"]).inc()
+            self._iterations.observe(result["iterations"])

@@ -1,0 +1,58 @@
+"""The process: uvicorn around the app, and an orderly stop."""
+
+import logging
+import os
+import sys
+from types import FrameType
+
+import uvicorn
+
+from mixserve.api.app import create_app
+from mixserve.api.logs import configure_logs
+from mixserve.api.service import Service
+from mixserve.settings import Settings
+
+log = logging.getLogger("mixserve")
+
+
+class _Server(uvicorn.Server):
+    """On a signal it goes on listening, so that probes see it stopping, until the work in hand is done."""
+
+    def __init__(self, config: uvicorn.Config, service: Service) -> None:
+        super().__init__(config)
+        self._service = service
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if self._service.status == "stopping":
+            os._exit(128 + sig)
+        self._service.stop()
+
+    async def on_tick(self, counter: int) -> bool:
+        service = self._service
+        return await super().on_tick(counter) or service.has_failed or (service.is_closed and not service.in_progress)
+
+
+def serve(host: str = "127.0.0.1", port: int = 8000, settings: Settings | None = None) -> None:
+    """Serves until SIGTERM or SIGINT. A second signal ends the process at once."""
+    settings = settings or Settings.from_environment()
+    configure_logs(settings.log_level)
+    # The event loop needs the GIL several times for one probe, and each busy thread keeps it this long.
+    sys.setswitchinterval(0.001)
+    app = create_app(settings)
+    service: Service = app.state.service
+    config = uvicorn.Config(
+        app,
+        host,
+        port,
+        ws="none",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=int(settings.client_timeout),
+    )
+    log.info(f"starting at http://{host}:{port}", extra={"fields": {"threads": settings.threads}})
+    _Server(config, service).run()
+    if not service.is_warm and service.status != "starting":
+        os._exit(int(service.has_failed))  # the compiler's thread cannot be stopped, and would crash a normal exit

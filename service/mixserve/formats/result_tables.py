@@ -1,0 +1,121 @@
+"""Results laid out as tables, in the batches of columns that `write_table` takes."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from mixserve.core.errors import InputError
+from mixserve.core.results import Simulation
+
+Row = dict[str, Any]
+Columns = dict[str, Any]
+Result = Mapping[str, Any]
+
+_BATCH_VALUES = 1 << 18
+_SUMMARY = ("converged", "status", "iterations", "log_likelihood", "n", "n_parameters", "aic", "bic")
+_ONLY_IN_JSON = ("posteriors", "labels", "trace")
+_PER_VALUE = ("possible", "log_density", "cdf", "survival", "log_survival")
+
+
+def fit_table(result: Result) -> list[Columns]:
+    """A row per component."""
+    return _columns(_component_rows(result))
+
+
+def batch_table(batch: Result) -> list[Columns]:
+    """A row per component of each item, and one for each item that has a problem."""
+    rows = []
+    for outcome in batch["results"]:
+        own = _component_rows(outcome["result"]) if "result" in outcome else [{"problem": outcome["problem"]["detail"]}]
+        rows += [{"id": str(outcome["id"]), **row} for row in own]
+    return _columns(rows)
+
+
+def sensitivity_table(study: Result) -> list[Columns]:
+    """A row per component of the best fit, and of each run."""
+    fits = {"best": study["best"]} | {str(index): run for index, run in enumerate(study["runs"])}
+    rows = [
+        {"run": run, "gap": fit.get("gap", 0.0), **row} for run, fit in fits.items() for row in _component_rows(fit)
+    ]
+    return _columns(rows)
+
+
+def recovery_table(study: Result) -> list[Columns]:
+    """A row per parameter."""
+    summary = {name: study[name] for name in ("n", "replicates", "converged", "seed")} | _warnings(study)
+    return _columns([row | summary for row in study["parameters"]] or [summary])
+
+
+def simulation_table(chunks: Iterable[Simulation], with_labels: bool) -> Iterator[Columns]:
+    for chunk in chunks:
+        data = chunk["data"]
+        columns = {"x": data} if data.ndim == 1 else {f"x{index}": column for index, column in enumerate(data.T, 1)}
+        yield columns | ({"label": chunk["labels"]} if with_labels else {})
+
+
+def evaluation_table(result: Result, probabilities: Any) -> Iterable[Columns]:
+    """A row per value, or else per probability."""
+    if probabilities is None:
+        return _value_batches(result)
+    if "log_density" in result:
+        raise InputError("A table has rows for data or for probabilities. Ask for each in turn.", "/probabilities")
+    quantiles, tail_means = _finite(result["quantiles"]), _finite(result["tail_means"])
+    return [{"probability": probabilities, "quantile": quantiles, "tail_mean": tail_means}]
+
+
+def _value_batches(result: Result) -> Iterator[Columns]:
+    n, count = result["posteriors"].shape
+    step = max(_BATCH_VALUES // (count + len(_PER_VALUE)), 1)
+    for start in range(0, n, step):
+        rows = slice(start, start + step)
+        columns = {name: _finite(result[name][rows]) for name in _PER_VALUE if name in result}
+        columns["label"] = np.ma.masked_less(result["labels"][rows], 0)
+        yield columns | {f"posterior[{index}]": column for index, column in enumerate(result["posteriors"][rows].T)}
+
+
+def _finite(array: Any) -> Any:
+    return np.where(np.isfinite(array), array, np.nan) if array.dtype.kind == "f" else array
+
+
+def _component_rows(result: Result) -> list[Row]:
+    for name in _ONLY_IN_JSON:
+        if name in result:
+            mend = "Accept JSON; for posteriors and labels as a table, use /evaluate."
+            raise InputError(f"A table with a row per component has no place for {name}. {mend}", "/include")
+    summary = {name: result[name] for name in _SUMMARY}
+    summary |= {f"goodness_of_fit_{name}": value for name, value in result.get("goodness_of_fit", {}).items()}
+    rows = []
+    for index, component in enumerate(result["model"]["components"]):
+        row: Row = {"component": index}
+        for name, value in component.items():
+            row |= _cells(name, value)
+        for name, error in result["standard_errors"][index].items() if "standard_errors" in result else ():
+            row |= _cells(f"{name}_se", error)
+            interval = result["confidence_intervals"][index][name]
+            row |= _cells(f"{name}_low", _end(interval, error, 0)) | _cells(f"{name}_high", _end(interval, error, 1))
+        rows.append(row | summary | _warnings(result))
+    return rows
+
+
+def _end(interval: Any, error: Any, side: int) -> Any:
+    """One end of each interval, in the shape of the standard errors."""
+    if isinstance(error, list):
+        return [_end(*pair, side) for pair in zip(interval, error, strict=True)]
+    return interval and interval[side]
+
+
+def _cells(name: str, value: Any) -> Row:
+    if not isinstance(value, list):
+        return {name: value}
+    return {key: cell for index, part in enumerate(value) for key, cell in _cells(f"{name}[{index}]", part).items()}
+
+
+def _warnings(result: Result) -> Row:
+    return {"warnings": " ".join(warning["message"] for warning in result["warnings"])}
+
+
+def _columns(rows: list[Row]) -> list[Columns]:
+    last = (*_SUMMARY, "warnings", "problem")
+    names = sorted({name: None for row in rows for name in row}, key=lambda name: name in last and 1 + last.index(name))
+    return [{name: [row.get(name) for row in rows] for name in names}]

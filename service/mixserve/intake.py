@@ -1,0 +1,101 @@
+"""From a JSON body, or a table and its options, to a validated request."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+from mixserve.core.errors import InputError
+from mixserve.formats.json_reader import read_json
+from mixserve.formats.tables import Roles, read_table
+from mixserve.limits import check_limit
+from mixserve.schemas.base import Schema, quoted
+from mixserve.schemas.data import ColumnRoles, GroupRoles, Loaded
+from mixserve.schemas.requests import Batch
+from mixserve.settings import Settings
+
+Request = TypeVar("Request", bound=Schema)
+
+_ARRAYS_PER_ITEM = 5
+_LIST_OPTIONS = ("include", "probabilities")
+_SHORTHAND = re.compile(r"(?:([a-z_]+)(?::|$))?(?:(\d{1,15})(?:(?:-|\.\.)(\d{1,15}))?)?")
+
+
+def from_json(
+    schema: type[Request], body: bytes | bytearray, options: Mapping[str, Any], settings: Settings
+) -> Request:
+    """`options` are further fields, such as those of a query string."""
+    fields = read_json(body, max_arrays=_ARRAYS_PER_ITEM * (settings.max_batch_items + 1))
+    if not isinstance(fields, dict):
+        raise InputError('The body must be a JSON object, such as {"data": [1, 2, 4]}.')
+    fields = merged(fields, options)
+    if isinstance(data := fields.get("data"), dict) and "dataset" in data:
+        # As for an upload, the names of columns may stand beside the data.
+        fields["data"] = merged(data, _take(fields, ColumnRoles.model_fields))
+    return schema.model_validate(fields)
+
+
+def from_table(
+    schema: type[Request], body: bytes | bytearray, media_type: str, options: Mapping[str, Any], settings: Settings
+) -> Request:
+    """`options` hold the roles of the columns and the other fields of the request. A batch has an item per group."""
+    fields, is_batch = dict(options), issubclass(schema, Batch)
+    roles_schema = GroupRoles if is_batch else ColumnRoles
+    roles = roles_schema.model_validate(_take(fields, roles_schema.model_fields))
+    table = read_table(body, media_type, Roles(**dict(roles)), settings.max_body_size)
+    if not is_batch:
+        return schema.model_validate(merged(fields, {"data": Loaded(table.data, table.columns, table.warnings)}))
+    groups = table.groups()
+    check_limit(len(groups), settings, "max_batch_items", "groups", "/group_by")
+    items = [{"id": name, "data": Loaded(data, table.columns, table.warnings)} for name, data in groups]
+    return schema.model_validate(merged(fields if "defaults" in fields else {"defaults": fields}, {"items": items}))
+
+
+def options_from_text(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    """Options as a query string or a form gives them. A value is JSON where it reads as JSON, and otherwise text."""
+    options: dict[str, Any] = {}
+    for name, text in pairs:
+        if name == "columns":
+            options.setdefault(name, []).append(text)
+        elif name in _LIST_OPTIONS:
+            options.setdefault(name, []).extend(_value(word) for word in text.split(",") if word)
+        elif name in options:
+            raise InputError(f"The option {quoted(name)} is given twice. Give it once.", f"/{name[:40]}")
+        elif name in GroupRoles.model_fields:
+            options[name] = text
+        else:
+            options[name] = parse_components(text) if name == "components" else _value(text)
+    return options
+
+
+def parse_components(text: str) -> Any:
+    """From `3`, `1-5`, `normal:2,poisson`, `gamma:1-4`, or JSON."""
+    if not isinstance(value := _value(text), str):
+        return value
+    entries = []
+    for word in text.split(","):
+        if not word.strip() or not (match := _SHORTHAND.fullmatch(word.strip())):
+            forms = "Write 3, or normal:2,poisson:1, or gamma:1-4 for a choice, or a JSON list."
+            raise InputError(f"{quoted(word)} does not describe components. {forms}", "/components")
+        family, low, high = match.groups()
+        counts = {"min_count": int(low), "max_count": int(high)} if high else {"count": int(low or 1)}
+        entries.append({"family": family or "normal", **counts})
+    return entries
+
+
+def merged(fields: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
+    for name in more:
+        if name in fields:
+            raise InputError(f"{quoted(name)} is given in two places. Give it once.", f"/{name[:40]}")
+    return {**fields, **more}
+
+
+def _take(fields: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    return {name: fields.pop(name) for name in names if name in fields}
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text

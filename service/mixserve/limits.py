@@ -1,0 +1,66 @@
+"""The size limits of a request, checked before its work starts, and the memory that the work will take."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mixserve.core.data import Data
+from mixserve.core.errors import InputError
+from mixserve.core.options import FitOptions
+from mixserve.settings import Settings, variable
+
+Components = int | Sequence[Mapping[str, Any]] | None
+
+_DEFAULT_MAX_COUNT = 9
+_RESULT_BYTES = 4000
+"""A fit result as Python objects, without its parameters."""
+
+
+def check_limit(amount: float, settings: Settings, setting: str, what: str, pointer: str) -> None:
+    limit = getattr(settings, setting)
+    if amount > limit:
+        detail = f"{amount:,.15g} {what} are past this server's limit of {limit:,.15g}."
+        raise InputError(f"{detail} Ask for fewer, or have the operator raise {variable(setting)}.", pointer)
+
+
+def shape_of(data: Data) -> tuple[int, int]:
+    """The numbers of observations and of dimensions."""
+    array = next((array for array in (data.values, data.lower, data.upper) if array is not None), np.empty(0))
+    return len(array), array.shape[1] if array.ndim == 2 else 1
+
+
+def most_components(components: Components) -> int:
+    if components is None or isinstance(components, int):
+        return components or _DEFAULT_MAX_COUNT
+    choice = ("count", "min_count", "max_count")
+    open_ended = ("min_count" in entry and "max_count" not in entry for entry in components)
+    stated = (max((entry[key] for key in choice if key in entry), default=1) for entry in components)
+    return sum(max(count, _DEFAULT_MAX_COUNT * is_open) for count, is_open in zip(stated, open_ended, strict=True))
+
+
+def check_model(model: Mapping[str, Any], settings: Settings, pointer: str = "/model") -> tuple[int, int]:
+    """Returns the numbers of components and of dimensions."""
+    count = len(model["components"])
+    dimensions = max(int(np.size(component.get("mean", 0))) for component in model["components"])
+    check_limit(count, settings, "max_components", "components", f"{pointer}/components")
+    check_limit(dimensions, settings, "max_dimensions", "dimensions", pointer)
+    return count, dimensions
+
+
+def check_fit(shape: tuple[int, int], count: int, options: FitOptions, settings: Settings) -> tuple[int, int]:
+    """For a fit of at most `count` components: the bytes that it takes while it runs, and those of its result."""
+    n, d = shape
+    check_limit(d, settings, "max_dimensions", "values in a row (a row is one observation)", "/data")
+    check_limit(count, settings, "max_components", "components", "/components")
+    check_limit(options.time_limit, settings, "max_time_limit", "seconds", "/time_limit")
+    extras = options.include
+    per_observation = n * (count * ("posteriors" in extras) + ("labels" in extras))
+    listed = count * d * d * (4 if "standard_errors" in extras else 1) + options.max_iterations * ("trace" in extras)
+    check_limit(per_observation + listed, settings, "max_response_values", "values in a response", "/include")
+    working = 8 * (4 * n * d + settings.threads * 40 * count * d * d)
+    if "standard_errors" in extras:
+        spread = {"diagonal": count * d, "spherical": count, "tied": d * d // 2}
+        parameters = count * (d + 2) + spread.get(options.covariance_type, count * d * d // 2)
+        working += 3 * 8 * parameters**2
+    return working, _RESULT_BYTES + 8 * per_observation + 32 * listed

@@ -1,0 +1,218 @@
+"""What each route does: from a validated request to the core's result. Nothing here knows of HTTP."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+
+from mixserve import core
+from mixserve.core.control import Control
+from mixserve.core.data import Data
+from mixserve.core.errors import InputError
+from mixserve.core.families import FAMILIES
+from mixserve.core.options import FitOptions
+from mixserve.core.results import Simulation
+from mixserve.limits import Components, check_fit, check_limit, check_model, most_components, shape_of
+from mixserve.problems import REFUSALS, problem_of
+from mixserve.schemas import requests
+from mixserve.schemas.base import Schema
+from mixserve.schemas.data import DataFields, Dataset, Intervals, Loaded
+from mixserve.settings import Settings
+
+Result = dict[str, Any]
+"""A response in its JSON shape, with NumPy arrays for the fields that have a value per observation."""
+
+_OPTION_NAMES = frozenset(option.name for option in fields(FitOptions))
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    settings: Settings
+    control: Control = field(default_factory=Control)
+    reserve: Callable[[int], None] = lambda size: None
+    """Told the bytes that the work is about to take. It may refuse by raising."""
+
+
+def load(request: DataFields) -> Loaded:
+    """The request's data in the core's form, with its weights and truncation."""
+    given = request.data
+    if given is None:
+        raise InputError("There are no data for the weights or the truncation. Add data, or leave them out.", "/data")
+    if isinstance(given, Dataset):
+        raise InputError("Files on the server cannot be used here. Send the data in the request.", "/data/dataset")
+    if isinstance(given, Intervals):
+        given = Loaded(Data(lower=given.lower, upper=given.upper))
+    elif not isinstance(given, Loaded):
+        given = Loaded(Data(values=given))
+    more: dict[str, Any] = {"sample_weights": request.sample_weights}
+    if request.truncation:
+        more |= {"truncation_lower": request.truncation.lower, "truncation_upper": request.truncation.upper}
+    for name, value in more.items():
+        if value is not None:
+            if getattr(given.data, name) is not None:
+                raise InputError(f"{name} is given both as a column and as a value. Give it once.", "/truncation")
+            given = replace(given, data=replace(given.data, **{name: value}))
+    return given
+
+
+def plain(part: Schema) -> dict[str, Any]:
+    """A model or an entry as the core takes it."""
+    return part.model_dump(exclude_none=True)
+
+
+def fit_normal(request: requests.NormalRequest, context: Context) -> Result:
+    loaded, options = load(request), _options(request, context.settings)
+    context.reserve(sum(check_fit(shape_of(loaded.data), 1, options, context.settings)))
+    return _with_source(core.fit_normal(loaded.data, options, context.control), loaded)
+
+
+def fit_mixture(request: requests.MixtureRequest, context: Context) -> Result:
+    fit = _prepare(request, context.settings)
+    context.reserve(fit.working_bytes + fit.result_bytes)
+    return _with_source(core.fit_mixture(*fit.arguments, context.control), fit.loaded)
+
+
+def fit_batch(request: requests.Batch, context: Context) -> Result:
+    settings = context.settings
+    check_limit(len(request.items), settings, "max_batch_items", "items", "/items")
+    defaults = _given_fields(request.defaults) if request.defaults else {}
+    outcomes: list[Result] = []
+    fits: dict[int, _Fit] = {}
+    for index, item in enumerate(request.items):
+        context.control.check()
+        given = _given_fields(item) if isinstance(item, Schema) else item
+        is_object = isinstance(given, dict)
+        outcomes.append({"id": given["id"] if is_object and requests.is_identifier(given.get("id")) else index})
+        try:
+            fits[index] = _prepare(
+                requests.BatchItem.model_validate(defaults | given if is_object else given), settings
+            )
+        except REFUSALS as error:
+            outcomes[index]["problem"] = problem_of(error, f"/items/{index}")
+    result_bytes = sum(fit.result_bytes for fit in fits.values())
+    check_limit(result_bytes // 8, settings, "max_response_values", "values in a response", "/items")
+    context.reserve(result_bytes + sum(sorted(fit.working_bytes for fit in fits.values())[-settings.threads :]))
+    results = core.fit_many([fit.arguments for fit in fits.values()], context.control)
+    for (index, fit), result in zip(fits.items(), results, strict=True):
+        if isinstance(result, InputError):
+            outcomes[index]["problem"] = problem_of(result, f"/items/{index}")
+        else:
+            outcomes[index]["result"] = _with_source(result, fit.loaded)
+    return {"results": outcomes}
+
+
+def simulate_chunks(request: requests.SimulateRequest, seed: int, context: Context) -> Iterator[Simulation]:
+    model = plain(request.model)
+    _, dimensions = check_model(model, context.settings)
+    check_limit(request.n, context.settings, "max_draws", "draws", "/n")
+    check_limit(request.n * dimensions, context.settings, "max_response_values", "values in a response", "/n")
+    return core.simulate_chunks(model, request.n, seed, context.control)
+
+
+def simulate(request: requests.SimulateRequest, context: Context) -> Result:
+    """`data` and `labels` are iterators of arrays, drawn as they are read, so that any `n` takes little memory."""
+    seed = seed_of(request)
+    result: Result = {"seed": seed, "data": (chunk["data"] for chunk in simulate_chunks(request, seed, context))}
+    if request.include:
+        result["labels"] = (chunk["labels"] for chunk in simulate_chunks(request, seed, context))
+    return result
+
+
+def seed_of(request: requests.SimulateRequest) -> int:
+    return core.fresh_seed() if request.seed is None else request.seed
+
+
+def evaluate(request: requests.EvaluateRequest, context: Context) -> Result:
+    model, settings = plain(request.model), context.settings
+    count, _ = check_model(model, settings)
+    if request.truncation or request.data is not None or request.sample_weights is not None:
+        loaded = load(request)
+    elif request.probabilities is None:
+        raise InputError("There is nothing to evaluate. Give data, probabilities or both.", "/data")
+    else:
+        loaded = None
+    n, dimensions = shape_of(loaded.data) if loaded else (0, 1)
+    values = n * (count + 6) + 2 * np.size(() if request.probabilities is None else request.probabilities)
+    check_limit(values, settings, "max_response_values", "values in a response", "/data")
+    context.reserve(8 * (values + 4 * n * dimensions))
+    data = loaded.data if loaded else None
+    result = core.evaluate(model, data, request.probabilities, request.resolution, context.control)
+    return _with_source(result, loaded) if loaded else dict(result)
+
+
+def study_sensitivity(request: requests.SensitivityRequest, context: Context) -> Result:
+    settings = context.settings
+    fit = _prepare(request, settings)
+    starts = None if request.starts is None else [[plain(entry) for entry in start] for start in request.starts]
+    for index, start in enumerate(starts or ()):
+        check_limit(most_components(start), settings, "max_components", "components", f"/starts/{index}")
+    runs = len(starts or ()) + (request.random_starts or 0)
+    check_limit(runs, settings, "max_replicates", "starts", "/random_starts")
+    check_limit(runs * fit.result_bytes // 8, settings, "max_response_values", "values in a response", "/include")
+    context.reserve(settings.threads * fit.working_bytes + (runs + 1) * fit.result_bytes)
+    study = core.study_sensitivity(*fit.arguments, starts, request.random_starts, context.control)
+    return {**study, "best": _with_source(study["best"], fit.loaded)}
+
+
+def study_recovery(request: requests.RecoveryRequest, context: Context) -> Result:
+    model, settings = plain(request.model), context.settings
+    options = _options(request, settings)
+    count, dimensions = check_model(model, settings)
+    check_limit(request.replicates, settings, "max_replicates", "replicates", "/replicates")
+    check_limit(request.n * request.replicates, settings, "max_draws", "draws (n times replicates)", "/n")
+    working, result = check_fit((request.n, dimensions), count, replace(options, include=["standard_errors"]), settings)
+    context.reserve(settings.threads * working + request.replicates * result)
+    return dict(core.study_recovery(model, request.n, request.replicates, request.seed, options, context.control))
+
+
+def families() -> Result:
+    return {
+        "families": [
+            {name: getattr(family, name) for name in ("name", "description", "support", "discrete")}
+            | {
+                "parameters": [
+                    {name: getattr(parameter, name) for name in ("name", "description", "example", "given")}
+                    | {"domain": parameter.domain.value}
+                    | ({} if parameter.default is None else {"default": parameter.default})
+                    for parameter in family.parameters
+                ]
+            }
+            for family in FAMILIES.values()
+        ]
+    }
+
+
+@dataclass(frozen=True, slots=True)
+class _Fit:
+    loaded: Loaded
+    arguments: tuple[Data, Components, FitOptions]
+    working_bytes: int
+    result_bytes: int
+
+
+def _prepare(request: requests.MixtureRequest, settings: Settings) -> _Fit:
+    loaded, options = load(request), _options(request, settings)
+    asked = request.components
+    components = [plain(entry) for entry in asked] if isinstance(asked, list) else asked
+    sizes = check_fit(shape_of(loaded.data), most_components(components), options, settings)
+    return _Fit(loaded, (loaded.data, components, options), *sizes)
+
+
+def _given_fields(part: Schema) -> dict[str, Any]:
+    return {name: getattr(part, name) for name in part.model_fields_set}
+
+
+def _options(request: requests.RunOptions, settings: Settings) -> FitOptions:
+    given = {
+        name: value
+        for name in request.model_fields_set & _OPTION_NAMES
+        if (value := getattr(request, name)) is not None
+    }
+    return FitOptions(**{"time_limit": min(request.time_limit, settings.max_time_limit)} | given)
+
+
+def _with_source(result: Any, loaded: Loaded) -> Result:
+    if loaded.columns is None:
+        return dict(result)
+    return {**result, "columns": loaded.columns, "warnings": [*loaded.warnings, *result.get("warnings", ())]}

@@ -1,0 +1,1 @@
+"""Requests and responses, as pydantic models. Importing them imports neither Numba nor FastAPI."""

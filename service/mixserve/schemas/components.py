@@ -1,0 +1,95 @@
+"""Models, and the entries that ask for one: a class of each kind for every family in the registry."""
+
+from functools import reduce
+from operator import or_
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import Discriminator, Field, Tag, create_model
+
+from mixserve.core.families import FAMILIES
+from mixserve.core.families.base import Domain, Family, Parameter
+from mixserve.schemas.base import Count, Items, Natural, Schema
+
+# The core checks the ranges, for every caller. Here they only describe.
+_TYPES: dict[Domain, tuple[Any, dict[str, Any]]] = {
+    Domain.REAL: (float, {}),
+    Domain.POSITIVE: (float, {"exclusiveMinimum": 0}),
+    Domain.NON_NEGATIVE: (float, {"minimum": 0}),
+    Domain.PROBABILITY: (float, {"minimum": 0, "maximum": 1}),
+    Domain.COUNT: (Count, {}),
+    Domain.VECTOR: (Annotated[Items[float], Field(fail_fast=True)], {}),
+    Domain.MATRIX: (Annotated[Items[Annotated[Items[float], Field(fail_fast=True)]], Field(fail_fast=True)], {}),
+}
+
+
+class Component(Schema):
+    """One component of a model. The subclass of its family adds the parameters."""
+
+    family: str
+    weight: float | None = Field(None, description="Its share of the mixture. A lone component needs none.")
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, parameter: str) -> Any: ...
+
+
+class Entry(Schema):
+    """Components of one family to fit. The subclass of the family adds the parameters, which are a start."""
+
+    family: str
+    count: Natural | None = Field(None, description="How many components of this family. The default is 1.")
+    min_count: Natural | None = Field(None, description="With `max_count`, in place of `count`: choose the count.")
+    max_count: Natural | None = Field(None, description="The largest count to try.")
+    weight: float | None = Field(None, description="The weight to start from.")
+
+
+def _field(parameter: Parameter, required: bool) -> tuple[Any, Any]:
+    kind, bounds = _TYPES[parameter.domain]
+    described = Field(description=parameter.description, examples=[parameter.example], json_schema_extra=bounds or None)
+    return (Annotated[kind, described], ...) if required else (Annotated[kind | None, described], None)
+
+
+def _subclass(base: type[Schema], family: Family, fields: dict[str, Any]) -> Any:
+    name = family.name.title().replace("_", "") + base.__name__
+    fields = {"family": (Literal[family.name], ...), **fields}
+    return create_model(name, __base__=base, __module__=__name__, __doc__=family.description, **fields)
+
+
+def _component_class(family: Family) -> Any:
+    fields = {p.name: _field(p, required=not isinstance(p.default, int | float)) for p in family.parameters}
+    return _subclass(Component, family, fields)
+
+
+def _entry_class(family: Family) -> Any:
+    fields = {p.name: _field(p, required=p.given and p.default is None) for p in family.parameters}
+    name: Any = Literal[("weight", *fields)]
+    fields["fixed"] = (Items[name] | None, Field(None, description="What to hold at the value given here."))
+    return _subclass(Entry, family, fields)
+
+
+COMPONENT_CLASSES: dict[str, type[Component]] = {name: _component_class(family) for name, family in FAMILIES.items()}
+ENTRY_CLASSES: dict[str, type[Entry]] = {name: _entry_class(family) for name, family in FAMILIES.items()}
+globals().update({cls.__name__: cls for cls in (*COMPONENT_CLASSES.values(), *ENTRY_CLASSES.values())})  # for pickle
+
+if TYPE_CHECKING:
+    AnyComponent = Component
+    AnyEntry = Entry
+else:
+    AnyComponent = Annotated[reduce(or_, COMPONENT_CLASSES.values()), Field(discriminator="family")]
+    AnyEntry = Annotated[reduce(or_, ENTRY_CLASSES.values()), Field(discriminator="family")]
+
+Entries = Annotated[Items[AnyEntry], Field(min_length=1)]
+CountOrEntries = Annotated[
+    Annotated[Count, Tag("<count>")] | Annotated[Entries, Tag("<entries>")],
+    Discriminator(
+        lambda given: "<entries>" if isinstance(given, list) else "<count>" if type(given) in (int, float) else None,
+        custom_error_type="components",
+        custom_error_message='Expected a number of normals, or a list such as [{"family": "normal", "count": 2}]',
+    ),
+]
+
+
+class Model(Schema):
+    """A mixture. A fit returns one, and every other route takes it unchanged."""
+
+    components: Items[AnyComponent] = Field(min_length=1)

@@ -1,0 +1,92 @@
+"""What the operator sets, as `MIXSERVE_*` variables."""
+
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, TypeAdapter, ValidationError
+
+PREFIX = "MIXSERVE_"
+CGROUP = Path("/sys/fs/cgroup")
+
+
+def _cgroup_limit(root: Path, *files: str) -> list[int]:
+    """The numbers in these files; none if a file is missing or sets no limit."""
+    try:
+        words = [word for file in files for word in (root / file).read_text().split()]
+    except OSError:
+        return []
+    return [int(word) for word in words] if all(word.isdigit() for word in words) else []
+
+
+def available_cores(cgroup: Path = CGROUP) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quota = _cgroup_limit(cgroup, "cpu.max") or _cgroup_limit(cgroup, "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
+    return min(cores, math.ceil(quota[0] / quota[1])) if quota else cores
+
+
+def available_memory(cgroup: Path = CGROUP) -> int:
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 8 * 10**9
+    limit = _cgroup_limit(cgroup, "memory.max") or _cgroup_limit(cgroup, "memory/memory.limit_in_bytes")
+    return min([physical, *limit])
+
+
+def _split(value: Any) -> Any:
+    return [word.strip() for word in value.split(",") if word.strip()] if isinstance(value, str) else value
+
+
+Words = Annotated[tuple[str, ...], BeforeValidator(_split)]
+Size = Annotated[int, BeforeValidator(TypeAdapter(ByteSize).validate_python), Field(gt=0)]
+Count = Annotated[int, Field(ge=1)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class SettingsError(ValueError):
+    """A variable holds a value that cannot be used."""
+
+
+class Settings(BaseModel):
+    """docs/operations.md describes each."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    max_body_size: Size = 256_000_000
+    max_dimensions: Count = 1024
+    max_components: Count = 256
+    max_draws: Count = 100_000_000
+    max_replicates: Count = 10_000
+    max_batch_items: Count = 50_000
+    max_response_values: Count = 200_000_000
+    max_time_limit: Seconds = 600
+    max_run_time: Seconds = 900
+
+    threads: Count = Field(default_factory=available_cores)
+    memory: Size = Field(default_factory=lambda: available_memory() * 6 // 10)
+    max_queue: int = Field(default=32, ge=0)
+    max_quick_queue: int = Field(default=512, ge=0)
+    queue_timeout: Seconds = 60
+    client_timeout: Seconds = 30
+    drain_time: float = Field(default=0, ge=0, allow_inf_nan=False)
+
+    # An empty list is refused: a secret that failed to load must not open the service.
+    api_keys: Words = Field(default=(), min_length=1, repr=False)
+    cors_origins: Words = ()
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
+
+    data_root: str | None = None
+    dask_scheduler: str | None = None
+
+    @classmethod
+    def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Self:
+        given = {name: environment[variable(name)] for name in cls.model_fields if variable(name) in environment}
+        try:
+            return cls.model_validate({name: text for name, text in given.items() if text or name == "api_keys"})
+        except ValidationError as error:
+            faults = (f"{variable(str(fault['loc'][0]))}: {fault['msg']}" for fault in error.errors())
+            raise SettingsError("; ".join(faults) + ". Correct it, or unset it.") from None
+
+
+def variable(setting: str) -> str:
+    return PREFIX + setting.upper()
