@@ -1,0 +1,23 @@
+# BASE is any image with Python 3.11 or later as python3, and its venv module.
+ARG BASE=python:3.12-slim
+
+FROM ${BASE} AS build
+# Such as dask, for a cluster. Empty gives the smallest image.
+ARG EXTRAS=dask
+WORKDIR /source
+COPY pyproject.toml requirements.txt README.md ./
+COPY service service
+RUN python3 -m venv /opt/mixserve \
+ && /opt/mixserve/bin/pip install --no-cache-dir --constraint requirements.txt ".[${EXTRAS}]"
+# Compiled for this CPU. On another kind, the server compiles once more as it starts.
+RUN MIXSERVE_CACHE_DIR=/opt/mixserve/cache /opt/mixserve/bin/python -c "import mixserve.core; mixserve.core.warm_up()" \
+ && chmod -R a+rX /opt/mixserve/cache
+
+FROM ${BASE}
+COPY --from=build /opt/mixserve /opt/mixserve
+ENV PATH=/opt/mixserve/bin:$PATH MIXSERVE_CACHE_DIR=/opt/mixserve/cache HOME=/tmp
+USER 10001:10001
+EXPOSE 8000
+HEALTHCHECK --interval=15s --timeout=5s --start-period=90s \
+  CMD ["python", "-c", "import urllib.request as r; r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:8000/health/ready')"]
+CMD ["mixserve", "serve", "--host", "0.0.0.0", "--port", "8000"]

@@ -1,0 +1,71 @@
+# `make run` and `make test` set up all that they need. Python 3.11 or later must be on the PATH.
+PYTHON ?= python3
+HOST ?= 127.0.0.1
+PORT ?= 8000
+VENV ?= .venv
+BIN := $(VENV)/bin
+SERVED := $(BIN)/python -m benchmarks.servers
+ACCEPTANCE ?= ../shared/acceptance
+
+.PHONY: run test lint spec pins fuzz acceptance wheel wheel-test image load
+
+run: $(VENV)/.run
+	exec $(BIN)/mixserve serve --host $(HOST) --port $(PORT)
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -q
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Rewrites the committed OpenAPI document.
+spec: $(VENV)/.run
+	$(BIN)/python -m mixserve.api.spec > openapi/openapi.json
+
+# Schemathesis against a real server, set up by schemathesis.toml.
+fuzz: $(VENV)/.dev
+	MIXSERVE_MAX_TIME_LIMIT=1 MIXSERVE_MAX_RUN_TIME=3 MIXSERVE_MAX_DRAWS=100000 \
+		$(SERVED) sh -c '$(BIN)/schemathesis run openapi/openapi.json --url "$$MIXSERVE_URL"'
+
+# A black-box suite kept outside the project, against a real server.
+acceptance: $(VENV)/.dev
+	$(SERVED) $(BIN)/pytest -q -p no:cacheprovider $(ACCEPTANCE)
+
+# Ten minutes at four times capacity.
+load: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.load
+
+wheel: $(BIN)/pip
+	rm -rf dist
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
+
+# Installs the wheel, and then the last commit, into an empty environment, and fits through each.
+wheel-test: wheel
+	PYTHON=$(PYTHON) deploy/check-install.sh dist/*.whl "mixserve @ git+file://$(CURDIR)"
+
+# Builds the image with Docker or else Buildah, starts it read-only, and fits through it.
+image:
+	deploy/check-image.sh
+
+# Moves every pin to the newest version that pyproject.toml allows.
+pins:
+	$(PYTHON) -m venv --clear .venv-pins
+	.venv-pins/bin/pip install --quiet --editable '.[dev]'
+	(head -n 1 requirements.txt; .venv-pins/bin/pip freeze --exclude-editable) > .venv-pins/pins
+	mv .venv-pins/pins requirements.txt
+	rm -rf .venv-pins
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "mixserve needs Python 3.11 or later: set PYTHON")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.run: pyproject.toml requirements.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint requirements.txt --editable .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml requirements.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[dev]'
+	@touch $@ $(VENV)/.run
