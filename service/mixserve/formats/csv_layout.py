@@ -56,15 +56,15 @@ class Row(NamedTuple):
         return next((len(self.cells) - gap for gap, cell in enumerate(reversed(self.cells)) if cell), 0)
 
 
-def split_rows(text: str, separator: str, first_line: int = 1, strict: bool = False) -> Iterator[Row]:
-    """The rows that are not empty."""
+def split_lines(
+    text: str, separator: str, first_line: int = 1, strict: bool = False
+) -> Iterator[tuple[int, int, list[str]]]:
+    """Each row's first line, last line and cells."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict)
     line = first_line
-    padding = PADDING + ",;" * (separator == LONE)
     try:
         for cells in reader:
-            if cells and any(cell.strip(padding) for cell in cells):
-                yield Row(line, first_line + reader.line_num - 1, [cell.strip(PADDING) for cell in cells])
+            yield line, first_line + reader.line_num - 1, cells
             line = first_line + reader.line_num
     except csv.Error:
         raise InputError(
@@ -72,6 +72,10 @@ def split_rows(text: str, separator: str, first_line: int = 1, strict: bool = Fa
             f"{csv.field_size_limit():,} characters. Close the quote or shorten the cell.",
             "/data",
         ) from None
+
+
+def is_empty(cells: list[str], separator: str) -> bool:
+    return not "".join(cells).strip(PADDING + ",;" * (separator == LONE))
 
 
 def ragged(row: Row, width: int) -> InputError:
@@ -96,7 +100,7 @@ def find_layout(head: bytes, wanted: Sequence[str]) -> Layout:
     if not rows:
         raise NoRows("The file has no rows. Send a table of numbers.", "/data")
     header, first, width = _find_header(rows, {fold(name) for name in wanted})
-    if separator == "," and width == 1:
+    if width == 1:
         separator = LONE
     elif separator == "," and _is_one_column(text, header, first):
         separator, rows = LONE, _sample(text, LONE)
@@ -123,7 +127,10 @@ def _sample(text: str, separator: str) -> list[Row]:
     """Enough rows to get past any titles and well into the numbers."""
     rows: list[Row] = []
     with_numbers = cells = 0
-    for row in split_rows(text, separator):
+    for line, last_line, raw in split_lines(text, separator):
+        if is_empty(raw, separator):
+            continue
+        row = Row(line, last_line, [cell.strip(PADDING) for cell in raw])
         if len(row.cells) > MAX_COLUMNS:
             raise TooLarge(f"Line {row.line} has {len(row.cells):,} columns, and the limit is {MAX_COLUMNS:,}.")
         rows.append(row)

@@ -14,7 +14,17 @@ import pyarrow.csv
 from mixserve.core.errors import InputError
 from mixserve.formats import csv_numbers
 from mixserve.formats.columns import Numbers, assemble
-from mixserve.formats.csv_layout import HEAD_BYTES, LONE, PADDING, Layout, Row, find_layout, ragged, split_rows
+from mixserve.formats.csv_layout import (
+    HEAD_BYTES,
+    LONE,
+    PADDING,
+    Layout,
+    Row,
+    find_layout,
+    is_empty,
+    ragged,
+    split_lines,
+)
 from mixserve.formats.errors import TooLarge
 from mixserve.formats.table import Roles, Table, quote
 
@@ -191,11 +201,17 @@ class _CsvSource:
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False),
             )
         except (pa.ArrowInvalid, UnicodeDecodeError):
-            rows = [row.cells for row in self._rows(block, line)]
-            columns = zip(*rows, strict=True) if rows else [()] * len(keys)
-            return [pa.array([cell.encode(errors="surrogateescape") for cell in cells], pa.binary()).view(pa.string())
-                    for cells in columns]  # fmt: skip
-        cells = [_trim(column.combine_chunks(), text) for column in table.columns]
+            flat = [cell for _, cells in self._rows(block, line) for cell in cells]
+            every = pa.array([cell.encode(errors="surrogateescape") for cell in flat], pa.binary()).view(pa.string())
+            columns = [every.take(np.arange(column, len(flat), len(keys))) for column in range(len(keys))]
+        else:
+            columns = [column.combine_chunks() for column in table.columns]
+        if any(mark.encode() in text for mark in PADDING if not mark.isascii() and not text.isascii()):
+            cells = [pc.replace_substring_regex(column, f"^[{PADDING}]+|[{PADDING}]+$", "") for column in columns]
+        elif any(ord(mark) in text for mark in _ASCII_PADDING):
+            cells = [pc.ascii_trim(column, _ASCII_PADDING) for column in columns]
+        else:
+            cells = columns
         if self._separator == LONE:
             filled = pc.binary_length(pc.ascii_trim(cells[0], _ASCII_PADDING + ",;")).to_numpy() > 0
         elif pc.binary_length(cells[0]).to_numpy().all():
@@ -204,30 +220,25 @@ class _CsvSource:
             filled = reduce(np.logical_or, (pc.binary_length(column).to_numpy() > 0 for column in cells))
         return cells if filled.all() else [column.filter(filled) for column in cells]
 
-    def _rows(self, block: memoryview, line: int) -> Iterator[Row]:
+    def _rows(self, block: memoryview, first_line: int) -> Iterator[tuple[int, list[str]]]:
+        """Each row's line and cells. A row of another length must differ only by cells that hold nothing."""
         width = len(self.names)
         text = str(block, "utf-8", "surrogateescape")
-        for row in split_rows(text, self._separator, line, strict=text.count('"') % 2 == 1):
-            if len(row.cells) == width:
-                yield row
-            elif row.extent() <= width < len(row.cells):
-                yield row._replace(cells=row.cells[:width])
-            elif len(row.cells) < width and not any(self.names[len(row.cells) :]):
-                yield row._replace(cells=row.cells + [""] * (width - len(row.cells)))
-            elif not row.is_comment():
+        for line, last_line, cells in split_lines(text, self._separator, first_line, strict=text.count('"') % 2 == 1):
+            if len(cells) == width:
+                yield line, cells
+            elif not "".join(cells).strip(PADDING):
+                continue
+            elif not "".join(cells[width:]).strip(PADDING) and not any(self.names[len(cells) :]):
+                yield line, (cells + [""] * (width - len(cells)))[:width]
+            elif not (row := Row(line, last_line, cells)).is_comment():
                 raise ragged(row, width)
 
     def _line(self, row: int) -> int:
         number = bisect_right(self._first_rows, row) - 1
-        block, line = self._blocks[number]
-        found = next(islice(self._rows(block, line), row - self._first_rows[number], None), None)
-        return found.line if found else line
-
-
-def _trim(cells: pa.Array, block: bytes) -> pa.Array:
-    if not block.isascii() and any(mark.encode() in block for mark in PADDING if not mark.isascii()):
-        return pc.replace_substring_regex(cells, f"^[{PADDING}]+|[{PADDING}]+$", "")
-    return pc.ascii_trim(cells, _ASCII_PADDING) if any(ord(mark) in block for mark in _ASCII_PADDING) else cells
+        block, first_line = self._blocks[number]
+        lines = (line for line, cells in self._rows(block, first_line) if not is_empty(cells, self._separator))
+        return next(islice(lines, row - self._first_rows[number], None), first_line)
 
 
 def _texts(cells: pa.Array) -> list[str]:

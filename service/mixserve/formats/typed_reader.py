@@ -1,8 +1,11 @@
 """Parquet and Arrow, whose columns declare their types."""
 
 import struct
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +25,7 @@ def read_parquet(body: memoryview, roles: Roles, max_bytes: int) -> Table:
 
 
 def read_arrow(body: memoryview, roles: Roles, max_bytes: int) -> Table:
-    if body[:6] == b"ARROW1":  # the file format is a stream between a padded signature and an index
+    if bytes(body[:6]) == b"ARROW1":  # the file format is a stream between a padded signature and an index
         body = body[6 + 64 - len(bytes(body[6:70]).ljust(64, b"\1").lstrip(b"\0")) :]
     with reading("Arrow"):
         return assemble(_ArrowSource(pa.py_buffer(body), max_bytes), roles)
@@ -82,56 +85,58 @@ class _TypedSource:
 
 
 class ParquetSource(_TypedSource):
-    """A Parquet file, or a range of its rows."""
+    """A Parquet file, or one range of its rows after another."""
 
-    def __init__(self, file: object, max_bytes: int, rows: range | None = None) -> None:
+    def __init__(self, file: object, max_bytes: int) -> None:
         self._file = file
         opened = pq.ParquetFile(file)
         self._metadata = opened.metadata
-        self.group_sizes = [self._metadata.row_group(group).num_rows for group in range(opened.num_row_groups)]
-        if min(self.group_sizes, default=0) < 0 or sum(self.group_sizes) != self._metadata.num_rows:
+        sizes = [self._metadata.row_group(group).num_rows for group in range(opened.num_row_groups)]
+        if min(sizes, default=0) < 0 or sum(sizes) != self._metadata.num_rows:
             raise pa.ArrowInvalid("Its row counts disagree")
-        self._rows = range(self._metadata.num_rows) if rows is None else rows
-        self._leaves = np.cumsum([0, *map(_count_leaves, opened.schema_arrow.types)]).tolist()
+        self.group_borders = list(accumulate(sizes, initial=0))
+        self._leaves = list(accumulate(map(_count_leaves, opened.schema_arrow.types), initial=0))
+        self._rows = range(self._metadata.num_rows)
+        self._cursor: _Cursor | None = None
         super().__init__(opened.schema_arrow, len(self._rows), max_bytes)
 
+    def select(self, rows: range) -> None:
+        self._rows, self.max_rows = rows, len(rows)
+
     def batches(self, columns: list[int]) -> Iterator[Sequence[pa.Array]]:
-        if any(_count_leaves(self._types[column]) != 1 or self._types[column].num_fields for column in columns):
+        if any(getattr(self._types[column], "storage_type", self._types[column]).num_fields for column in columns):
             raise InputError("The `group_by` column must hold numbers, dates or text, not lists.", "/group_by")
+        if not columns or not self._rows:
+            return iter(())
         leaves = [self._leaves[column] for column in columns]
-        groups, start, first_row = [], 0, 0
-        for group, size in enumerate(self.group_sizes):
-            if start + size <= self._rows.start:
-                first_row = start + size
-            elif start < self._rows.stop:
-                groups.append(group)
-            start += size
-        widths = [max(8, self._metadata.schema.column(leaf).length or 0) for leaf in leaves]
-        self._check_size(self.max_rows * sum(widths))
+        borders = self.group_borders
+        groups = range(bisect_right(borders, self._rows.start) - 1, bisect_left(borders, self._rows.stop))
+        self._check_size(self.max_rows * sum(max(8, self._metadata.schema.column(leaf).length) for leaf in leaves))
         stored = map(self._metadata.row_group, groups)
         self._check_size(sum(group.column(leaf).total_uncompressed_size for group in stored for leaf in leaves))
-        return self._read(groups, leaves, first_row) if leaves and groups else iter(())
+        # A row group can only be decoded from its start, so the next range within it goes on from this one.
+        cursor = self._cursor
+        if not (cursor and (cursor.leaves, cursor.groups) == (leaves, groups) and cursor.row <= self._rows.start):
+            cursor = self._cursor = _Cursor(leaves, groups, self._decode(groups, leaves), borders[groups.start])
+        return cursor.read(self._rows)
 
-    def _read(self, groups: list[int], leaves: list[int], row: int) -> Iterator[Sequence[pa.Array]]:
+    def _decode(self, groups: range, leaves: list[int]) -> Iterator[pa.RecordBatch]:
         # Text stays in its dictionary: one long label, repeated, would otherwise unpack without bound.
         plain = [leaf for leaf in leaves if not self._is_delta_coded(groups, leaf)]
         file = pq.ParquetFile(
-            self._file, metadata=self._metadata, read_dictionary=plain, buffer_size=1 << 20, pre_buffer=False
+            self._file, metadata=self._metadata, read_dictionary=plain, buffer_size=1 << 16, pre_buffer=False
         )
         size = max(_VALUES_PER_BATCH // len(leaves), 4096) if plain == leaves else 256
-        unpacked = 0
-        for batch in file.reader.iter_batches(size, groups, column_indices=leaves, use_threads=False):
-            if plain != leaves:
-                self._check_size(unpacked := unpacked + batch.nbytes)
-            part = batch[max(self._rows.start - row, 0) : self._rows.stop - row]
-            part.validate(full=True)
-            if part.num_rows:
-                yield part.columns
-            if (row := row + batch.num_rows) >= self._rows.stop:
-                return
-        raise pa.ArrowInvalid("It has fewer rows than it declares")
+        batches = file.reader.iter_batches(size, list(groups), column_indices=leaves, use_threads=False)
+        return iter(batches) if plain == leaves else self._counted(batches)
 
-    def _is_delta_coded(self, groups: list[int], leaf: int) -> bool:
+    def _counted(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        unpacked = 0
+        for batch in batches:
+            self._check_size(unpacked := unpacked + batch.nbytes)
+            yield batch
+
+    def _is_delta_coded(self, groups: range, leaf: int) -> bool:
         """PyArrow cannot read such text as a dictionary."""
         return self._metadata.schema.column(leaf).physical_type == "BYTE_ARRAY" and any(
             encoding.startswith("DELTA")
@@ -141,6 +146,28 @@ class ParquetSource(_TypedSource):
 
     def refusal(self, name: str, row: int, cell: object) -> InputError:
         return super().refusal(name, self._rows.start + row, cell)
+
+
+@dataclass(slots=True)
+class _Cursor:
+    leaves: list[int]
+    groups: range
+    batches: Iterator[pa.RecordBatch]
+    row: int
+    """The first row of `batch`."""
+    batch: pa.RecordBatch = ()
+
+    def read(self, rows: range) -> Iterator[Sequence[pa.Array]]:
+        while True:
+            if len(part := self.batch[max(rows.start - self.row, 0) : rows.stop - self.row]):
+                part.validate(full=True)
+                yield part.columns
+            if self.row + len(self.batch) >= rows.stop:
+                return
+            self.row += len(self.batch)
+            self.batch = next(self.batches, None)
+            if self.batch is None:
+                raise pa.ArrowInvalid("It has fewer rows than it declares")
 
 
 def _count_leaves(kind: pa.DataType) -> int:

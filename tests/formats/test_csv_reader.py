@@ -1,0 +1,241 @@
+"""A CSV file as people save it gives the clean file's values, or a message that names the line and the cause."""
+
+import csv
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from mixserve.core.errors import InputError
+from mixserve.formats import csv_reader
+from mixserve.formats.errors import TooLarge, Unreadable
+from mixserve.formats.tables import CSV, Roles, read_table
+
+NAN = np.nan
+CLEAN = "mass,age\n3.6,79\n1.8,54\n4,74\n-2.25,62\n"
+VALUES = [[3.6, 79], [1.8, 54], [4, 74], [-2.25, 62]]
+LONE = "mass\n3.6\n1.8\n4\n-2.25\n"
+
+
+def read(text, **roles):
+    return read_table(text if isinstance(text, bytes) else text.encode(), CSV, Roles(**roles), 1 << 28)
+
+
+def refusal(text, **roles):
+    with pytest.raises(InputError) as caught:
+        read(text, **roles)
+    return caught.value.detail
+
+
+def codes(table):
+    return [warning["code"] for warning in table.warnings]
+
+
+ANY_WIDTH = {
+    "clean": lambda text: text,
+    "byte-order mark and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "CR": lambda text: text.replace("\n", "\r"),
+    "no last line end": lambda text: text[:-1],
+    "tabs": lambda text: text.replace(",", "\t"),
+    "bars": lambda text: text.replace(",", "|"),
+    "semicolons": lambda text: text.replace(",", ";"),
+    "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "tabs and decimal commas": lambda text: text.replace(",", "\t").replace(".", ","),
+    "quoted decimal commas": lambda text: (
+        '"' + text[:-1].replace(",", '","').replace("\n", '"\n"').replace(".", ",") + '"'
+    ),
+    "title": lambda text: "Field log, spring; site 4\n\n" + text,
+    "title with a year": lambda text: "Survey,2021,final\n\n" + text,
+    "comments": lambda text: "# made by hand\n# second try\n" + text,
+    "numpy header": lambda text: "# " + text,
+    "separator hint": lambda text: "sep=;\n" + text.replace(",", ";"),
+    "empty rows": lambda text: "\n" + text.replace("\n", "\n\n") + ",\n;;\n"[: 2 if "," in text else 5],
+    "rows of spaces": lambda text: text.replace("\n", "\n  \n", 2),
+    "spaces": lambda text: text.replace(",", " , ").replace("\n", " \n"),
+    "hard spaces": lambda text: text.replace("\n", "\u00a0\n"),
+    "separator at the end": lambda text: text.replace("\n", ",\n"),
+    "separator at the end of the data": lambda text: (
+        text.replace("\n", ";\n").replace(",", ";").replace(";\n", "\n", 1)
+    ),
+    "separator at the end of the header": lambda text: text.replace("\n", ",\n", 1),
+    "typographic minus": lambda text: text.replace("-", "−"),
+    "exponents": lambda text: text.replace("3.6", "+36E-1"),
+}
+
+
+@pytest.mark.parametrize("form", ANY_WIDTH)
+def test_forms_of_two_columns(form):
+    table = read(ANY_WIDTH[form](CLEAN))
+    assert (table.data.values.tolist(), table.columns, table.warnings) == (VALUES, ["mass", "age"], [])
+    assert table.data.values.flags.f_contiguous
+
+
+@pytest.mark.parametrize("form", ANY_WIDTH)
+def test_forms_of_one_column(form):
+    table = read(ANY_WIDTH[form](LONE))
+    assert (table.data.values.tolist(), table.columns) == ([3.6, 1.8, 4, -2.25], ["mass"])
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("x\n3,6\n1,8\n", [3.6, 1.8]),
+        ("3,6\n4\n1,8\n", [3.6, 4, 1.8]),
+        ("x\n" + "1\n" * 900 + "2,5\n", [1] * 900 + [2.5]),
+        ("x\n1,234\n987.5\n2,000.25\n", [1234, 987.5, 2000.25]),
+        ('x\n"1,234"\n"1,234,567"\n', [1234, 1234567]),
+        ("x\n1.234,5\n1,234\n", [1234.5, 1.234]),
+        ("x\n1\u202f234,5\n7\n", [1234.5, 7]),
+        ("x\n1'234.5\n7\n", [1234.5, 7]),
+        ("x\n1.234\n2.500\n", [1.234, 2.5]),
+        ("a;b\n1,234;0,5\n2,500;7\n", [[1.234, 0.5], [2.5, 7]]),
+        ("value,count\n0,162\n1,267\n", [[0, 162], [1, 267]]),
+        ("3.5,7\n1,8\n", [[3.5, 7], [1, 8]]),
+        ("3,6;79\n1,8;54\n", [[3.6, 79], [1.8, 54]]),
+        ("x,tags\n1.5,a;2\n2.5,b;3\n", [1.5, 2.5]),
+        ("Log,\nx,y\n1,2\n3,4\n", [[1, 2], [3, 4]]),
+        ("land,2019,2020\nA,3.5,4\nB,1,2\n", [[3.5, 4], [1, 2]]),
+        ("1999,3.5\n2000,4\n", [[1999, 3.5], [2000, 4]]),
+        ("0,1\n3.5,4.5\n1.5,2.5\n", [[3.5, 4.5], [1.5, 2.5]]),
+        (",0\n0,3.5\n1,4.5\n", [3.5, 4.5]),
+        ('"","x"\n"1",3.5\n"2",4.5\n', [3.5, 4.5]),
+        ("Unnamed: 0,x\n0,3.5\n1,4.5\n", [3.5, 4.5]),
+        ('x,note\n1,"two\nlines"\n2,"say ""hi"""\n', [1, 2]),
+        ('x,note\n1,5" pipe\n2,none\n', [1, 2]),
+        ('x, note\n1, "a, b"\n2, "c"\n', [1, 2]),
+        ("x,y\n1,2\n# a remark\n3,4\n", [[1, 2], [3, 4]]),
+        ("x,y\nNA,NA\n1,\n,2\n,\n", [[NAN, NAN], [1, NAN], [NAN, 2]]),
+        ("x\nNA\n1\n\n2\n", [NAN, 1, 2]),
+        ("NA\n1\n2\n", [NAN, 1, 2]),
+        ("x,note\n,a\n1,b\n", [NAN, 1]),
+        ("x,y\n" + "NA,NA\n" * 700 + "1,2\n", [[NAN, NAN]] * 700 + [[1, 2]]),
+        ("x;Größe\n1;süß\n2;weiß\n".encode("cp1252"), [1, 2]),
+        ("x\n0.1\n1e-320\n9007199254740993\n", [0.1, 1e-320, 9007199254740992]),
+    ],
+)
+def test_values(text, values):
+    assert_array_equal(read(text).data.values, np.array(values, float), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("x,y\n1,2\n\n3,seventy\n5,6\n", ["Line 4", "'seventy'", "'y'"]),
+        ("x\nseventy\n1\n2\n", ["Line 2", "'seventy'"]),
+        ("x,y\nten,six\n1,2\n3,4\n", ["Line 2", "'ten'"]),
+        ("ten,2\n1,2\n3,4\n", ["Line 1", "'ten'"]),
+        ('x,note\n1,"a\nb"\noops,c\n3,d\n', ["Line 4", "'oops'"]),
+        ("x\n1\nNaN\n2\n", ["Line 3", "'NaN'"]),
+        ("x\n1\n1e999\n2\n", ["Line 3", "'1e999'"]),
+        ("x,y\n$3,1\n$4,2\n", ["Line 2", "'$3'"]),
+        ("x,y\n(3),1\n(4),2\n5,3\n", ["Line 2", "'(3)'"]),
+        ("x,y\n<0.5,1\n<0.5,2\n0.7,3\n", ["Line 2", "'<0.5'"]),
+        ("3,6\n1,8\n", ["Line 1", "two ways"]),
+        ("Log\n\n3,6\n1,8\n", ["Line 3", "two ways"]),
+        ("x\n987\n1,234\n", ["Line 3", "two ways"]),
+        ("x;y\n1,234;1\n2,345;2\n", ["Line 2", "two ways"]),
+        ("x;y\n987;1\n1.204;2\n850;3\n2.310;4\n", ["Line 3", "two ways"]),
+        ("x;y\n1.234;1\n2.345;2\n3,6;3\n", ["Line 4", "'3,6'", "one decimal mark"]),
+        ("x\n3,6\nseventy\n1,8\n2,5\n", ["Line 3", "'seventy'"]),
+        ("x,y\n3,6,79\n1,8,54\n", ["Line 1", "2 cells"]),
+        ("x,y\n1,2\n3\n5,6\n", ["Line 3", "1 cell"]),
+        ("x,y\n3\n1,2\n5,6\n", ["Line 2", "1 cell"]),
+        ("3.5\n1.5,2\n5,6\n", ["Line 1", "1 cell"]),
+        ("3.5\n\n1.5,2\n5,6\n", ["Line 1", "1 cell"]),
+        ("x,y\n1,2\n3,4,5\n5,6\n", ["Line 3", "3 cells"]),
+        ('x,note\n1,a\n2,"b\n3,c\n4,d\n', ["Line 3", "quote"]),
+        ("item,x\na,1\nb,2\nTotal,3\n", ["Line 4", "totals"]),
+        ("x\n" + "2.5\n3\n" * 6 + "33\n", ["Line 14", "totals"]),
+        ("x y\n100 200\n300 400\n", ["no column of numbers", "'100 200'"]),
+        ("x,y\n", ["no rows"]),
+        ("\n\n", ["no rows"]),
+    ],
+)
+def test_refusals_name_the_line_and_the_cause(text, words):
+    message = refusal(text)
+    assert all(word in message for word in words), message
+
+
+def test_points_beside_decimal_commas_are_not_guessed():
+    assert "two ways" in refusal("x;y\n1.234;0,5\n2.345;1,5\n", columns=["x"])
+
+
+def test_what_was_assumed_is_said():
+    assert codes(read("1.5,2\n3,4\n")) == ["no_header"]
+    assert codes(read("x\n1,5\n3,4\n")) == ["commas_in_numbers"]
+    (warning,) = read(",x,kind,gap\n0,1,a,\n1,2,b,\n").warnings
+    assert all(name in warning["message"] for name in ("'column1'", "'kind'", "'gap'"))
+
+
+def test_named_columns_settle_where_the_header_is():
+    assert read("Field log\nmass\n1\n2\n", columns=["MASS"]).data.values.tolist() == [1, 2]
+    assert read("10,20\n1,2\n3,4\n", columns=["20"]).data.values.tolist() == [2, 4]
+
+
+def test_a_long_file_is_checked_to_its_end():
+    text = "x,y\r\n" + "1.25,2\r\n\r\n" * 300_000
+    assert read(text).data.values.shape == (300_000, 2)
+    assert "Line 600,002 has 'late'" in refusal(text + "3,late\r\n4,5\r\n")
+    assert "Line 600,002 has 3 cells" in refusal(text + "3,4,5\r\n")
+
+
+def test_other_formats_are_named():
+    for body, word in [(CLEAN.encode("utf-16"), "UTF-16"), (b"PK\x03\x04...", "workbook"), (b"", "empty")]:
+        with pytest.raises(Unreadable, match=word):
+            read(body)
+
+
+def test_limits():
+    for text in ["1," * 30_000 + "1\n", "1.5" * 1_000_000]:
+        with pytest.raises(TooLarge):
+            read(text)
+    with pytest.raises(TooLarge):
+        read_table(CLEAN.encode(), CSV, Roles(), 10)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(
+    rows=st.lists(
+        st.tuples(
+            st.floats(allow_nan=False, allow_infinity=False),
+            st.text('ab ,;\t"\né', max_size=6).map(lambda text: "n" + text),
+            st.integers(-99, 99),
+        ),
+        min_size=1,
+        max_size=8,
+    ),
+    separator=st.sampled_from(",;\t|"),
+    line_end=st.sampled_from(["\n", "\r\n"]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC]),
+    block=st.sampled_from([64, 1 << 20]),
+)
+def test_what_a_csv_writer_wrote_is_read_back(rows, separator, line_end, quoting, block):
+    file = io.StringIO()
+    csv.writer(file, delimiter=separator, lineterminator=line_end, quoting=quoting).writerows([("x", "t", "y"), *rows])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(csv_reader, "_BLOCK_BYTES", block)
+        assert read(file.getvalue()).data.values.tolist() == [[x, y] for x, _, y in rows]
+
+
+PIECES = [
+    *b'1 23 0 4.5 , , ; \t | " # - e NA x sep= \xff \0 \xef\xbb\xbf \x1f 2020'.split(b" "),
+    b" ",
+    b"\r",
+    *[b"\n"] * 4,
+]
+
+
+@settings(max_examples=1500, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(PIECES), max_size=30).map(b"".join), st.sampled_from([{}, {"group_by": "x"}]))
+def test_any_bytes_give_a_table_or_a_refusal(body, roles):
+    try:
+        table = read(body, **roles)
+    except (InputError, Unreadable) as error:
+        assert str(error).encode().endswith(b".")
+    else:
+        assert 0 < len(table.data.values) <= len(body.splitlines())
+        assert not np.isinf(table.data.values).any()
+        assert "".join(table.columns).encode()
