@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ def load(request: DataFields) -> Loaded:
     if given is None:
         raise InputError("There are no data for the weights or the truncation. Add data, or leave them out.", "/data")
     if isinstance(given, Dataset):
-        raise InputError("Files on the server cannot be used here. Send the data in the request.", "/data/dataset")
+        raise InputError("Only /fit/normal and /fit/mixture take a data set. Send the data itself.", "/data/dataset")
     if isinstance(given, Intervals):
         given = Loaded(Data(lower=given.lower, upper=given.upper))
     elif not isinstance(given, Loaded):
@@ -62,12 +63,18 @@ def plain(part: Schema) -> dict[str, Any]:
 
 
 def fit_normal(request: requests.NormalRequest, context: Context) -> Result:
+    if isinstance(request.data, Dataset):
+        return _fit_dataset(request, request.data, 1, core.fit_normal, context)
     loaded, options = load(request), _options(request, context.settings)
     context.reserve(sum(check_fit(shape_of(loaded.data), 1, options, context.settings)))
     return _with_source(core.fit_normal(loaded.data, options, context.control), loaded)
 
 
 def fit_mixture(request: requests.MixtureRequest, context: Context) -> Result:
+    if isinstance(request.data, Dataset):
+        components = _components(request)
+        run = partial(core.fit_mixture, components=components)
+        return _fit_dataset(request, request.data, most_components(components), run, context)
     fit = _prepare(request, context.settings)
     context.reserve(fit.working_bytes + fit.result_bytes)
     return _with_source(core.fit_mixture(*fit.arguments, context.control), fit.loaded)
@@ -193,10 +200,30 @@ class _Fit:
 
 def _prepare(request: requests.MixtureRequest, settings: Settings) -> _Fit:
     loaded, options = load(request), _options(request, settings)
-    asked = request.components
-    components = [plain(entry) for entry in asked] if isinstance(asked, list) else asked
+    components = _components(request)
     sizes = check_fit(shape_of(loaded.data), most_components(components), options, settings)
     return _Fit(loaded, (loaded.data, components, options), *sizes)
+
+
+def _components(request: requests.MixtureRequest) -> Components:
+    asked = request.components
+    return [plain(entry) for entry in asked] if isinstance(asked, list) else asked
+
+
+def _fit_dataset(
+    request: requests.NormalRequest | requests.MixtureRequest,
+    given: Dataset,
+    count: int,
+    fit: Callable[..., Any],
+    context: Context,
+) -> Result:
+    from mixserve.backends.datasets import open_dataset  # it loads PyArrow
+
+    settings, options = context.settings, _options(request, context.settings)
+    with open_dataset(given, request, settings, context.control) as dataset:
+        context.reserve(dataset.nbytes + sum(check_fit(dataset.working_shape, count, options, settings)))
+        result = fit(dataset, options=options, control=context.control)
+    return _with_source(result, Loaded(Data(), dataset.columns, dataset.warnings))
 
 
 def _given_fields(part: Schema) -> dict[str, Any]:

@@ -77,6 +77,7 @@ class Settings(BaseModel):
 
     data_root: str | None = None
     dask_scheduler: str | None = None
+    dataset_memory: Size = 400_000_000
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Self:

@@ -1,0 +1,188 @@
+"""Runs a data set's tasks on a dask.distributed cluster: each worker thread holds one shelf of pieces."""
+
+import asyncio
+import concurrent.futures
+import pickle
+import pkgutil
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+from distributed import Client, KilledWorker, get_worker
+
+from mixserve import __version__
+from mixserve.backends.pieces import Piece
+from mixserve.backends.shelf import Recipe, Shelf, Warnings
+from mixserve.core.control import Control
+from mixserve.core.errors import Cancelled, InputError
+from mixserve.core.partitions import Partition
+from mixserve.problems import Unavailable
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CONNECT_SECONDS = 2
+RETRY_SECONDS = 5
+SILENCE_SECONDS = 10
+NO_WORKERS_SECONDS = 30
+"""Long enough for a killed worker to be restarted."""
+
+_DOWN = "The Dask scheduler does not answer. Try again shortly; data sent in the request are not affected."
+_NO_WORKERS = "The Dask cluster has no workers. Try again once the operator has started some."
+
+
+class Cluster:
+    """One connection per fit, so a scheduler that comes back is simply found again, and closing frees the workers."""
+
+    def __init__(self, control: Control, address: str) -> None:
+        self._control = control
+        self._shelves: list[Any] = []
+        try:
+            self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False, name="mixserve")
+        except OSError:
+            raise Unavailable(_DOWN, RETRY_SECONDS) from None
+        try:
+            workers = self._wait(self._checked_workers)
+        except BaseException:
+            self.close()
+            raise
+        # One entry per thread, the workers taking turns, so that few pieces still spread over many workers.
+        threads = sorted((turn, address) for address, info in workers.items() for turn in range(info["nthreads"]))
+        self._slots: list[str] = [address for _, address in threads]
+
+    def run(self, job: Callable[..., Result], items: Sequence[Item]) -> list[Result]:
+        shares = [partial(_run_job, job, items[turn :: len(self._slots)]) for turn in range(len(self._slots))]
+        results = self._wait(lambda: self._gather(_call, list(map(pickle.dumps, shares[: len(items)]))))
+        return _unpack(results[position % len(shares)][position // len(shares)] for position in range(len(items)))
+
+    def hold(self, pieces: list[Piece], recipe: Recipe) -> None:
+        sizes = np.array([piece.nbytes for piece in pieces])
+        middles = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
+        borders = np.unique(np.searchsorted(middles, np.linspace(0, 1, len(self._slots) + 1))).tolist()
+        for slot, (start, stop) in zip(self._slots, pairwise(borders), strict=False):
+            build = pickle.dumps(partial(_new_shelf, dict(enumerate(pieces[start:stop], start)), recipe, __version__))
+            self._shelves.append(
+                self._client.submit(_call, build, workers=[slot], allow_other_workers=True, pure=False)
+            )
+
+    def map(self, task: Callable[[Partition], Result]) -> list[tuple[Result, Warnings]]:
+        packed = pickle.dumps(task)
+        results = self._wait(lambda: self._gather(_run_task, self._shelves, task=packed))
+        return _unpack(result for share in results for result in share)
+
+    def close(self) -> None:
+        self._shelves.clear()
+        with suppress(OSError):
+            self._client.close(timeout=CONNECT_SECONDS)
+
+    async def _gather(self, function: Callable[..., Any], items: list[Any], **arguments: Any) -> Any:
+        return await self._client.gather(self._client.map(function, items, pure=False, **arguments))
+
+    async def _checked_workers(self) -> Any:
+        workers = (await self._client.scheduler.identity(n_workers=-1))["workers"]
+        if not workers:
+            raise Unavailable(_NO_WORKERS, RETRY_SECONDS)
+        # A function of the standard library, since a worker may lack this module, or mixserve itself.
+        versions = await self._client.run(pkgutil.resolve_name, "mixserve:__version__", on_error="return")
+        for version in versions.values():
+            if not isinstance(version, OSError):  # a worker that has just died is Dask's to replace
+                _check_version(version if isinstance(version, str) else "not installed", __version__)
+        return workers
+
+    async def _watched(self, work: Callable[[], Any]) -> Any:
+        """Does the work for as long as the scheduler answers and has workers."""
+        working = asyncio.ensure_future(work())
+        workers_seen = time.monotonic()
+        try:
+            while not (await asyncio.wait([working], timeout=1))[0]:
+                if self._client.status != "running":
+                    raise Unavailable(_DOWN, RETRY_SECONDS)
+                if await asyncio.wait_for(self._client.scheduler.ncores(), SILENCE_SECONDS):
+                    workers_seen = time.monotonic()
+                elif time.monotonic() - workers_seen > NO_WORKERS_SECONDS:
+                    raise Unavailable(_NO_WORKERS, RETRY_SECONDS)
+            return working.result()
+        finally:
+            working.cancel()
+
+    def _wait(self, work: Callable[[], Any]) -> Any:
+        self._control.check()
+        if self._client.status != "running":
+            raise Unavailable(_DOWN, RETRY_SECONDS)
+        outcome = asyncio.run_coroutine_threadsafe(self._watched(work), self._client.loop.asyncio_loop)
+        try:
+            while not concurrent.futures.wait([outcome], timeout=0.05).done:
+                self._control.check()
+                if self._client.status == "closed":
+                    raise Unavailable(_DOWN, RETRY_SECONDS)
+            return outcome.result()
+        except (OSError, concurrent.futures.CancelledError, asyncio.CancelledError):
+            raise Unavailable(_DOWN, RETRY_SECONDS) from None
+        except KilledWorker:
+            raise Unavailable("Dask workers keep dying on this data set. They may need more memory.") from None
+        finally:
+            with suppress(RuntimeError):  # the loop of a lost connection is closed
+                outcome.cancel()
+
+
+def _unpack(outcomes: Iterable[Result | InputError]) -> list[Result]:
+    results = []
+    for outcome in outcomes:
+        if isinstance(outcome, InputError):
+            raise outcome
+        results.append(outcome)
+    return results
+
+
+def _check_version(worker: str, service: str) -> None:
+    if worker != service:
+        raise Unavailable(
+            f"A Dask worker's version of mixserve is {worker}, and the service's is {service}. "
+            "The operator must run the same version on both."
+        )
+
+
+# What follows runs on the workers. Arguments come as pickles, which Dask passes on without searching them.
+
+
+def _call(packed: bytes) -> Any:
+    return pickle.loads(packed)()
+
+
+def _new_shelf(pieces: dict[int, Piece], recipe: Recipe, version: str) -> Shelf:
+    _check_version(__version__, version)  # this worker may have joined since the fit began
+    # Dask starts to spill and pause at 70% and 80% of the limit.
+    return Shelf(pieces, recipe, (get_worker().memory_manager.memory_limit or 1 << 62) // 2)
+
+
+def _run_job(job: Callable[..., Result], items: Sequence[Item]) -> list[Result | InputError]:
+    return _until_refused(partial(job, check=_check_wanted), items)
+
+
+def _run_task(shelf: Shelf, task: bytes) -> list[Any]:
+    with shelf.runner(pickle.loads(task)) as run:
+        return _until_refused(run, shelf.pieces)
+
+
+def _until_refused(job: Callable[[Item], Result], items: Iterable[Item]) -> list[Result | InputError]:
+    """A refusal is returned, not raised: Dask would log it, and it may quote the data."""
+    outcomes: list[Result | InputError] = []
+    try:
+        for item in items:
+            _check_wanted()
+            outcomes.append(job(item))
+    except InputError as refusal:
+        outcomes.append(InputError(refusal.detail, refusal.pointer))
+    except Cancelled:
+        pass
+    return outcomes
+
+
+def _check_wanted() -> None:
+    worker = get_worker()
+    if worker.state.tasks[worker.get_current_task()].state == "cancelled":
+        raise Cancelled
