@@ -1,0 +1,124 @@
+"""What happens to a data set's tasks when the cluster misbehaves."""
+
+import gc
+import os
+import signal
+import threading
+import time
+from functools import partial
+from operator import attrgetter
+
+import cloudpickle
+import pytest
+
+import mixserve
+from benchmarks.clusters import running_cluster
+from mixserve.backends import cluster as cluster_backend
+from mixserve.backends.datasets import open_dataset
+from mixserve.core.control import Control
+from mixserve.core.errors import Cancelled, InputError
+from mixserve.problems import Unavailable
+from mixserve.schemas.data import DataFields, Dataset
+from mixserve.settings import Settings
+
+INDEX = attrgetter("index")
+
+
+class ByValue:
+    """Carries a local function to workers that cannot import this module."""
+
+    def __init__(self, function):
+        self.function = function
+
+    def __reduce__(self):
+        return cloudpickle.loads, (cloudpickle.dumps(self.function),)
+
+
+@pytest.fixture
+def open_on(tmp_path):
+    for number in range(40):
+        (tmp_path / f"{number:02}.csv").write_text(f"x\n{number}\n")
+
+    def open_on(cluster, control=None):
+        settings = Settings(data_root=str(tmp_path), dask_scheduler=cluster.address)
+        return open_dataset(Dataset(dataset="*.csv"), DataFields(), settings, control or Control())
+
+    return open_on
+
+
+def assert_workers_come_free(cluster, seconds=3):
+    def busy(dask_worker):
+        from mixserve.backends.shelf import _shelves
+
+        gc.collect()
+        return len(dask_worker.state.tasks) + sum(shelf.held for shelf in _shelves)
+
+    deadline = time.monotonic() + seconds
+    with cluster.client() as client:
+        while any(client.run(busy).values()):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+
+def test_pieces_are_loaded_once_and_stay_on_all_workers(cluster, open_on, tmp_path):
+    place = ByValue(lambda partition: (os.getpid(), id(partition)))
+    with open_on(cluster) as dataset:
+        first = dataset.map(place)
+        for file in tmp_path.iterdir():
+            file.unlink()
+        assert all(dataset.map(place) == first for _ in range(5))
+    assert {pid for pid, _ in first} == {worker.pid for worker in cluster.workers}
+    assert_workers_come_free(cluster)
+
+
+def test_a_failed_or_cancelled_fit_frees_the_workers(cluster, open_on):
+    def refuse(partition):
+        raise InputError(f"Not {partition.name}.", "/data")
+
+    with pytest.raises(InputError, match="Not 00"), open_on(cluster) as dataset:
+        dataset.map(ByValue(refuse))
+    assert_workers_come_free(cluster)
+    control = Control()
+    with pytest.raises(Cancelled), open_on(cluster, control) as dataset:
+        threading.Timer(0.3, control.cancel).start()
+        dataset.map(ByValue(lambda partition: time.sleep(0.5)))  # ten seconds for each worker
+    assert_workers_come_free(cluster)
+
+
+def test_workers_on_another_version_are_refused(cluster, open_on):
+    def claim(version):
+        mixserve.__version__ = version
+
+    with cluster.client() as client:
+        one = list(client.nthreads())[:1]
+        client.run(partial(claim, "0.0.1"), workers=one)
+        try:
+            with pytest.raises(Unavailable, match=r"version of mixserve is 0\.0\.1"), open_on(cluster):
+                pass
+        finally:
+            client.run(partial(claim, mixserve.__version__), workers=one)
+
+
+def test_losing_the_workers_and_the_scheduler(open_on, monkeypatch):
+    monkeypatch.setattr(cluster_backend, "SILENCE_SECONDS", 1)
+    monkeypatch.setattr(cluster_backend, "NO_WORKERS_SECONDS", 1)
+    slow = ByValue(lambda partition: time.sleep(0.5))
+    with running_cluster(workers=1) as cluster:
+        with pytest.raises(Unavailable, match="does not answer"), open_on(cluster) as dataset:
+            cluster.scheduler.send_signal(signal.SIGSTOP)
+            dataset.map(INDEX)
+        cluster.scheduler.send_signal(signal.SIGCONT)
+        with pytest.raises(Unavailable, match="does not answer"), open_on(cluster) as dataset:
+            threading.Timer(0.2, cluster.stop).start()
+            dataset.map(slow)
+        with pytest.raises(Unavailable, match="does not answer"), open_on(cluster):
+            pass
+
+        cluster.start(workers=1)
+        with open_on(cluster) as dataset:
+            assert dataset.map(INDEX) == list(range(40))
+            threading.Timer(0.2, cluster.workers[0].kill).start()
+            with pytest.raises(Unavailable, match="no workers"):
+                dataset.map(slow)
+        with pytest.raises(Unavailable, match="no workers"), open_on(cluster):
+            pass
