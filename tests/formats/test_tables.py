@@ -213,3 +213,22 @@ def test_text_stays_text_in_a_spreadsheet():
 def test_importing_loads_no_reader():
     code = "import sys, mixserve.formats.tables; sys.exit('pyarrow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_no_damaged_byte_of_a_parquet_footer_ends_the_process():
+    clean, refused = encode({"x": [1.5, None, 3], "g": list("aba")}, PARQUET), 0
+    for place in range(len(clean)):
+        for byte in (0, 1, 2, 0x16, 0xFF):
+            try:
+                read_table(clean[:place] + bytes([byte]) + clean[place + 1 :], PARQUET, Roles(group_by="g"), 1 << 20)
+            except (InputError, Unreadable, TooLarge):
+                refused += 1
+    assert refused > len(clean)
+
+
+@every_format
+def test_the_body_is_let_go_at_once(form):
+    body = bytearray(encode({"x": [1.5, 2], "g": ["a", "b"]}, form))
+    table = read_table(body, form, Roles(group_by="g"), 1 << 20)
+    body.clear()  # fails while anything still looks at the bytes
+    assert table.data.values.tolist() == [1.5, 2]

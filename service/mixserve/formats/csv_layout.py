@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mixserve.core.errors import InputError
 from mixserve.formats.columns import NoRows, fold
-from mixserve.formats.csv_numbers import MISSING, is_number, looks_like_number
+from mixserve.formats.csv_numbers import is_number, looks_like_number
 from mixserve.formats.errors import TooLarge, Unreadable
 from mixserve.formats.table import MAX_COLUMNS, quote
 
@@ -20,6 +20,9 @@ LONE = "\x1f"
 """The separator of a file with one column, whose commas belong to its numbers."""
 PADDING = ' \t"\u00a0\ufeff\u200b\x1a'
 
+_SHEET_ERROR = "#N/A|#[A-Z/0]+[!?]"
+_COMMENT = re.compile(f"(?!{_SHEET_ERROR})#(?![0-9])")
+_NEVER_A_NAME = re.compile(f"|NA|{_SHEET_ERROR}|(?i:n/a|null|none)|[-?.０-９．－]+")
 _SAMPLE_ROWS = 60
 _SAMPLE_CELLS = 2000
 _NOT_CSV = {
@@ -49,7 +52,7 @@ class Row(NamedTuple):
     cells: list[str]
 
     def is_comment(self) -> bool:
-        return self.cells[0].startswith("#")
+        return _COMMENT.match(self.cells[0]) is not None
 
     def extent(self) -> int:
         """The number of cells, less the empty ones at the end."""
@@ -182,7 +185,7 @@ def _find_header(rows: list[Row], wanted: set[str]) -> tuple[Row | None, Row, in
         return first, first, width
 
     above = [row for row in rows if row.line < first.line]
-    while above and all(cell in MISSING for cell in above[-1].cells):
+    while above and all(map(_NEVER_A_NAME.fullmatch, above[-1].cells)):
         first = above.pop()
     # Titles end at an empty line. Within the last block, the names come first, so that a stray word is not skipped.
     block = above[-1:]
@@ -214,12 +217,10 @@ def _names_are_numbers(first: Row, rest: list[Row], wanted: set[str]) -> bool:
     near_year = re.compile(r"\d{3,4}([.,]\d*)?").fullmatch
     if len(first.cells) > 1 and below and all(map(is_year, numbers.values())) and not any(map(near_year, below)):
         return True
-    counting = [str(number) for number in range(len(first.cells))]
+    names, counting = list(numbers.values()), [str(number) for number in range(len(numbers) + 1)]
     if first.cells == ["", *counting[:-1]]:
         return bool(rest) and rest[0].cells[0] == "0"
-    return (
-        len(counting) > 1 and first.cells == counting and bool(below) and sum(map(str.isdigit, below)) < len(below) / 2
-    )
+    return len(names) > 1 and names in (counting[:-1], counting[1:]) and sum(map(str.isdigit, below)) < len(below) / 2
 
 
 def _is_one_column(text: str, header: Row | None, first: Row) -> bool:

@@ -43,6 +43,7 @@ class Notation:
 PLAIN = Notation(f"^{_SIGN}(?:{_POINT})$", "", ".")
 THOUSANDS_COMMAS = Notation(f"^{_SIGN}(?:{_POINT}|{_COMMA_GROUPS})$", ",", ".")
 DECIMAL_COMMAS = Notation(f"^{_SIGN}(?:{_COMMA})$", ".", ",")
+THOUSANDS_POINTS = Notation(rf"^{_SIGN}(?:{_COMMA}|{_LEAD}\.[0-9]{{3}})$", ".", ",")
 
 _MISSING = pa.array(MISSING)
 _NO_TEXT = pa.scalar(None, pa.string())
@@ -54,10 +55,33 @@ def notation_shown(cells: pa.Array) -> Notation | None:
     if 2 * len(numeric) < pc.is_in(cells, _MISSING).false_count:
         return None
     telling = numeric.filter(pc.invert(pc.match_substring_regex(numeric, f"{PLAIN.pattern}|{_EITHER_WAY}")))
-    for notation in (THOUSANDS_COMMAS, DECIMAL_COMMAS):
-        if pc.match_substring_regex(telling, notation.pattern).true_count:
-            return notation
+    proofs = {
+        THOUSANDS_COMMAS: THOUSANDS_COMMAS.pattern,
+        THOUSANDS_POINTS: f"^{_SIGN}(?:{_POINT_GROUPS})$",
+        DECIMAL_COMMAS: DECIMAL_COMMAS.pattern,
+    }
+    return next((notation for notation, proof in proofs.items() if count_matches(telling, proof)), None)
+
+
+def doubtful_point(columns: list[pa.Array], is_suspect: bool) -> tuple[int, int] | None:
+    """The column and row of a number like 1.204 in a file where every point could separate thousands.
+
+    That alone is too common to doubt, unless the file `is_suspect`, or a column runs like 987 / 1.204 / 850 / 2.310.
+    """
+    pattern = rf"^{_SIGN}{_LEAD}\.[0-9]{{3}}$"
+    pointed = [count_matches(cells, pattern) for cells in columns]
+    if not any(pointed) or sum(pointed) < sum(count_matches(cells, rf"^{_SIGN}[0-9]*\.[0-9]+$") for cells in columns):
+        return None
+    for column, cells in enumerate(columns):
+        if pointed[column] and not count_matches(cells, f"^{_SIGN}[0-9]{{4}}"):
+            hundreds = cells.filter(pc.match_substring_regex(cells, f"^{_SIGN}[0-9]{{3}}$")).unique()
+            if is_suspect or min(pointed[column], len(hundreds)) > 1:
+                return column, pc.match_substring_regex(cells, pattern).index(True).as_py()
     return None
+
+
+def count_matches(cells: pa.Array, pattern: str) -> int:
+    return int(pc.match_substring_regex(cells, pattern).true_count)
 
 
 def to_numbers(cells: pa.Array, notation: Notation, open_end: float | None) -> Numbers:
@@ -71,7 +95,7 @@ def to_numbers(cells: pa.Array, notation: Notation, open_end: float | None) -> N
     finite = np.isfinite(values)
     if np.count_nonzero(finite) == missing.false_count:
         return Numbers(values, missing.false_count)
-    numeric = pc.match_substring_regex(cells, _DRESSED).true_count
+    numeric = count_matches(cells, _DRESSED)
     fault = int(np.argmin(finite | missing.to_numpy(zero_copy_only=False)))
     return Numbers(values, numeric, missing.false_count - numeric, fault)
 
@@ -85,7 +109,7 @@ def _convert(cells: pa.Array, notation: Notation) -> pa.Array:
         except (pa.ArrowInvalid, UnicodeDecodeError):
             pass
     cells = pc.if_else(pc.match_substring_regex(cells, notation.pattern), cells, _NO_TEXT)
-    if pc.match_substring_regex(cells, f"{_GAP}|−").true_count:
+    if count_matches(cells, f"{_GAP}|−"):
         cells = pc.replace_substring(pc.replace_substring_regex(cells, _GAP, ""), "−", "-")
     if notation.thousands:
         cells = pc.replace_substring(cells, notation.thousands, "")

@@ -30,7 +30,6 @@ from mixserve.formats.table import Roles, Table, quote
 
 _BLOCK_BYTES = 1 << 20
 _TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average)\s*:?", re.IGNORECASE)
-_MAYBE_THOUSANDS = re.compile(r"-?(\d{1,3}|[1-9]\d{0,2}\.\d{3})", re.ASCII)
 _ASCII_PADDING = "".join(filter(str.isascii, PADDING))
 
 
@@ -51,7 +50,7 @@ def read_rows(body: memoryview, layout: Layout, roles: Roles, first_line: int, e
             table = assemble(source, roles)
         except _NotANumber as second:
             raise (first if csv_numbers.PLAIN.reads(second.cell) else second) from None
-    source.refuse_thousands_points(table)
+    source.refuse_thousands_points()
     if ends_file:
         source.refuse_totals(table)
     return table
@@ -119,9 +118,9 @@ class _CsvSource:
             cells = self._split(block, line)
             self._first_rows.append(self._first_rows[-1] + len(cells[0]))
             if len(cells[0]):
-                self._first_cells = self._first_cells or cells
-                self._last_cells = cells
-                yield [cells[column] for column in columns]
+                used = [cells[column] for column in columns]
+                self._first_cells, self._last_cells = self._first_cells or used, cells
+                yield used
 
     def numbers(self, cells: pa.Array, open_end: float | None) -> Numbers:
         return csv_numbers.to_numbers(cells, self._notation, open_end)
@@ -154,30 +153,22 @@ class _CsvSource:
                 return True
         return False
 
-    def refuse_thousands_points(self, table: Table) -> None:
-        """Refuses a column like 987 / 1.204 / 850 / 2.310, which is most likely in thousands."""
+    def refuse_thousands_points(self) -> None:
         if self._separator == "," or self._notation is not csv_numbers.PLAIN:
             return
-        with_commas = [cells[:200] for cells in self._first_cells if pc.match_substring(cells[:200], ",").true_count]
-        has_decimal_commas = csv_numbers.DECIMAL_COMMAS in map(csv_numbers.notation_shown, with_commas)
-        for name, column in zip(self.names, self._first_cells, strict=True):
-            cells = [cell for cell in _texts(column[:200]) if cell not in csv_numbers.MISSING]
-            if name not in table.columns or not all(map(_MAYBE_THOUSANDS.fullmatch, cells)):
-                continue
-            pointed = [cell for cell in cells if "." in cell]
-            whole = {int(cell) for cell in cells if "." not in cell} - {0}
-            has_gap = len(pointed) > 1 and len(whole) > 1 and max(map(abs, whole)) >= 100
-            if pointed and (has_gap or has_decimal_commas):
-                raise InputError(
-                    f"Line {self._line(column.index(pointed[0]).as_py()):,} has {quote(pointed[0])} in column "
-                    f"{quote(name)}, which can be read two ways: every point there could separate thousands. "
-                    "Save the file without thousands separators, or give all its numbers their decimals.",
-                    "/data",
-                )
+        # Semicolons come from the places that write 1.204 for 1204.
+        if found := csv_numbers.doubtful_point(self._first_cells, is_suspect=self._separator == ";"):
+            column, row = found
+            raise InputError(
+                f"Line {self._line(row):,} has {quote(self._first_cells[column][row].as_py())}, which can be read two "
+                "ways: every point in the file could separate thousands. If so, save it without them; "
+                "if they are decimal points, write one such number with a fourth decimal.",
+                "/data",
+            )
 
     def refuse_totals(self, table: Table) -> None:
         """Refuses a last row that sums up the others, by its label or by its values."""
-        labels = [(_texts(column[-1:])[0], column) for column in self._last_cells]
+        labels = [(str(column[-1].as_buffer(), "utf-8", "replace"), column) for column in self._last_cells]
         labelled = any(_TOTAL.fullmatch(label) and pc.equal(column, label).true_count == 1 for label, column in labels)
         values = table.data.values
         if labelled or (values is not None and any(map(_ends_in_sum, np.atleast_2d(values.T)))):
@@ -239,10 +230,6 @@ class _CsvSource:
         block, first_line = self._blocks[number]
         lines = (line for line, cells in self._rows(block, first_line) if not is_empty(cells, self._separator))
         return next(islice(lines, row - self._first_rows[number], None), first_line)
-
-
-def _texts(cells: pa.Array) -> list[str]:
-    return [cell.decode(errors="replace") for cell in cells.view(pa.binary()).to_pylist()]
 
 
 def _ends_in_sum(column: np.ndarray) -> bool:

@@ -3,7 +3,7 @@
 import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -20,8 +20,13 @@ _VALUES_PER_BATCH = 1 << 18
 
 
 def read_parquet(body: memoryview, roles: Roles, max_bytes: int) -> Table:
+    file = pa.BufferReader(pa.py_buffer(body))
     with reading("Parquet"):
-        return assemble(ParquetSource(pa.BufferReader(pa.py_buffer(body)), max_bytes), roles)
+        if roles.group_by is not None:
+            # Labels stay in their dictionary, which is quick and small. PyArrow cannot do so for delta encodings.
+            with suppress(pa.ArrowException, OSError):
+                return assemble(ParquetSource(file, max_bytes, coded_text=True), roles)
+        return assemble(ParquetSource(file, max_bytes), roles)
 
 
 def read_arrow(body: memoryview, roles: Roles, max_bytes: int) -> Table:
@@ -76,19 +81,28 @@ class _TypedSource:
             "/data",
         )
 
-    def _check_size(self, size: int) -> None:
-        if size > self._max_bytes:
-            raise TooLarge(
-                f"The table unpacks to {size:,} bytes or more, and the limit is {self._max_bytes:,}. "
-                "Send fewer rows or columns, or fit it as a data set."
-            )
+
+def _check_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise TooLarge(
+            f"The table unpacks to {size:,} bytes or more, and the limit is {max_bytes:,}. "
+            "Send fewer rows or columns, or fit it as a data set."
+        )
+
+
+def _counted(batches: Iterator[pa.RecordBatch], max_bytes: int) -> Iterator[pa.RecordBatch]:
+    unpacked = 0
+    for batch in batches:
+        _check_size(unpacked := unpacked + batch.nbytes, max_bytes)
+        yield batch
 
 
 class ParquetSource(_TypedSource):
     """A Parquet file, or one range of its rows after another."""
 
-    def __init__(self, file: object, max_bytes: int) -> None:
+    def __init__(self, file: object, max_bytes: int, coded_text: bool = False) -> None:
         self._file = file
+        self._coded_text = coded_text
         opened = pq.ParquetFile(file)
         self._metadata = opened.metadata
         sizes = [self._metadata.row_group(group).num_rows for group in range(opened.num_row_groups)]
@@ -111,9 +125,8 @@ class ParquetSource(_TypedSource):
         leaves = [self._leaves[column] for column in columns]
         borders = self.group_borders
         groups = range(bisect_right(borders, self._rows.start) - 1, bisect_left(borders, self._rows.stop))
-        self._check_size(self.max_rows * sum(max(8, self._metadata.schema.column(leaf).length) for leaf in leaves))
-        stored = map(self._metadata.row_group, groups)
-        self._check_size(sum(group.column(leaf).total_uncompressed_size for group in stored for leaf in leaves))
+        row_bytes = sum(max(8, self._metadata.schema.column(leaf).length) for leaf in leaves)
+        _check_size(self.max_rows * row_bytes, self._max_bytes)
         # A row group can only be decoded from its start, so the next range within it goes on from this one.
         cursor = self._cursor
         if not (cursor and (cursor.leaves, cursor.groups) == (leaves, groups) and cursor.row <= self._rows.start):
@@ -121,28 +134,19 @@ class ParquetSource(_TypedSource):
         return cursor.read(self._rows)
 
     def _decode(self, groups: range, leaves: list[int]) -> Iterator[pa.RecordBatch]:
-        # Text stays in its dictionary: one long label, repeated, would otherwise unpack without bound.
-        plain = [leaf for leaf in leaves if not self._is_delta_coded(groups, leaf)]
+        texts = [leaf for leaf in leaves if self._metadata.schema.column(leaf).physical_type == "BYTE_ARRAY"]
+        if texts:
+            # Not each column's own size: asking PyArrow for that aborts the process if the footer is damaged.
+            largest = max(self._metadata.row_group(group).total_byte_size for group in groups)
+            _check_size(largest, self._max_bytes)
+        coded = texts if self._coded_text else []
         file = pq.ParquetFile(
-            self._file, metadata=self._metadata, read_dictionary=plain, buffer_size=1 << 16, pre_buffer=False
+            self._file, metadata=self._metadata, read_dictionary=coded, buffer_size=1 << 16, pre_buffer=False
         )
-        size = max(_VALUES_PER_BATCH // len(leaves), 4096) if plain == leaves else 256
+        # One long label, repeated, can unpack without bound, so plain text is counted a few rows at a time.
+        size = max(_VALUES_PER_BATCH // len(leaves), 4096) if coded == texts else 256
         batches = file.reader.iter_batches(size, list(groups), column_indices=leaves, use_threads=False)
-        return iter(batches) if plain == leaves else self._counted(batches)
-
-    def _counted(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        unpacked = 0
-        for batch in batches:
-            self._check_size(unpacked := unpacked + batch.nbytes)
-            yield batch
-
-    def _is_delta_coded(self, groups: range, leaf: int) -> bool:
-        """PyArrow cannot read such text as a dictionary."""
-        return self._metadata.schema.column(leaf).physical_type == "BYTE_ARRAY" and any(
-            encoding.startswith("DELTA")
-            for group in groups
-            for encoding in self._metadata.row_group(group).column(leaf).encodings
-        )
+        return iter(batches) if coded == texts else _counted(batches, self._max_bytes)
 
     def refusal(self, name: str, row: int, cell: object) -> InputError:
         return super().refusal(name, self._rows.start + row, cell)
@@ -184,10 +188,10 @@ class _ArrowSource(_TypedSource):
             if message.type in ("record batch", "dictionary"):
                 rows, size = _declared_size(message)
                 self.max_rows += rows if message.type == "record batch" else 0
-                self._check_size(unpacked := unpacked + size)
+                _check_size(unpacked := unpacked + size, self._max_bytes)
 
     def batches(self, columns: list[int]) -> Iterator[Sequence[pa.Array]]:
-        self._check_size(8 * self.max_rows * len(columns))
+        _check_size(8 * self.max_rows * len(columns), self._max_bytes)
         return self._read(columns) if columns else iter(())
 
     def _read(self, columns: list[int]) -> Iterator[Sequence[pa.Array]]:
