@@ -1,0 +1,53 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from mixserve.settings import Settings, SettingsError, available_cores, available_memory, variable
+
+
+def test_variables_are_read():
+    settings = Settings.from_environment(
+        {"MIXSERVE_MAX_BODY_SIZE": "2MiB", "MIXSERVE_API_KEYS": "one, two", "MIXSERVE_THREADS": "", "MIXSERVE_URL": "x"}
+    )
+    assert (settings.max_body_size, settings.api_keys) == (2**21, ("one", "two"))
+    assert settings.threads == available_cores()
+    assert "two" not in repr(settings)
+
+
+@pytest.mark.parametrize("name, text", [("THREADS", "0"), ("MEMORY", "lots"), ("API_KEYS", ""), ("API_KEYS", " , ")])
+def test_a_bad_variable_is_named(name, text):
+    with pytest.raises(SettingsError, match=f"MIXSERVE_{name}"):
+        Settings.from_environment({f"MIXSERVE_{name}": text})
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"cpu.max": "50000 100000\n", "memory.max": "1000000\n"},
+        {
+            "cpu/cpu.cfs_quota_us": "100000",
+            "cpu/cpu.cfs_period_us": "100000",
+            "memory/memory.limit_in_bytes": "1000000",
+        },
+    ],
+    ids=["cgroup 2", "cgroup 1"],
+)
+def test_a_container_limits_threads_and_memory(tmp_path, files):
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert (available_cores(tmp_path), available_memory(tmp_path)) == (1, 1_000_000)
+
+
+def test_a_container_without_limits(tmp_path):
+    unconfined = available_cores(tmp_path), available_memory(tmp_path)
+    (tmp_path / "cpu.max").write_text("max 100000\n")
+    (tmp_path / "memory.max").write_text("max\n")
+    assert (available_cores(tmp_path), available_memory(tmp_path)) == unconfined
+
+
+def test_every_setting_is_in_the_documented_table():
+    page = (Path(__file__).parents[1] / "docs/operations.md").read_text()
+    documented = set(re.findall(r"^\| `(MIXSERVE_\w+)`", page, re.MULTILINE))
+    assert documented == {*map(variable, Settings.model_fields), "MIXSERVE_CACHE_DIR"}
