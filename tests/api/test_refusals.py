@@ -120,6 +120,15 @@ def test_memory_that_is_in_use_gives_503_and_memory_that_is_not_there_413(make_c
     assert client.post("/fit/normal", json={"data": DATA}).status_code == 200
 
 
+def test_a_small_file_that_unpacks_large_needs_the_memory(make_client):
+    client, parquet = make_client(memory=10**9), io.BytesIO()
+    pq.write_table(pa.table({"x": np.arange(3_000_000) % 2}), parquet)
+    upload = {"content": parquet.getvalue(), "headers": {"content-type": PARQUET}}
+    assert client.post("/fit/normal", **upload).json()["mean"] == 0.5
+    client.app.state.service.admission.new_job().hold(89 * 10**7)
+    refusal(client.post("/fit/normal?seed=-1", **upload), 503)  # had the table been read, the seed would give 422
+
+
 def test_no_request_waits_for_the_compiler(monkeypatch):
     monkeypatch.setattr("mixserve.api.service.LOADING_SECONDS", 0)
     client = TestClient(create_app(Settings()))  # never started, so never warm

@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import io
 import zlib
+from contextlib import suppress
 from typing import Any
 
 from starlette.requests import Request
@@ -82,6 +83,14 @@ class Body:
             content, media_type, options, more_pairs = self._read_form(content, job)
             pairs += more_pairs
         options = intake.merged(options, intake.options_from_text(pairs))
+        # A small Parquet or Arrow file may unpack to far more, so the memory for it is reserved in steps.
+        allowed = max(2 * self.size, _UNPACK_STEP)
+        while allowed < settings.max_body_size:
+            with suppress(TooLarge):
+                tighter = settings.model_copy(update={"max_body_size": allowed})
+                return intake.from_table(schema, content, media_type, options, tighter)
+            allowed = min(4 * allowed, settings.max_body_size)
+            job.hold(max(job.held, self.size + allowed))
         return intake.from_table(schema, content, media_type, options, settings)
 
     def _read_form(self, form: bytearray, job: Job) -> tuple[bytearray, str, dict[str, Any], list[tuple[str, str]]]:

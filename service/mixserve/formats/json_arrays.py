@@ -4,18 +4,22 @@ Pieces keep the parser's memory small and in cache, and let other threads take t
 """
 
 import re
+import sys
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import simdjson
 from pydantic_core import from_json
 
 from mixserve.core.arrays import Floats
 from mixserve.formats.errors import TooLarge, Unreadable
 from mixserve.schemas.arrays import from_list
+
+HAS_SIMDJSON = sys.version_info < (3, 14)  # it has no wheels for later versions
+if HAS_SIMDJSON:
+    import simdjson
 
 PIECE = 1 << 17
 MAX_NESTING = 32
@@ -45,7 +49,7 @@ class ArrayText:
         while at <= last:
             cut = self._cut(at, last, rows=width is not None)
             piece = b"".join((b"[", memoryview(self.text)[at:cut], b"]"))
-            part = _read_plain(piece, width)
+            part = _read_plain(piece, width) if HAS_SIMDJSON else None
             if part is None:
                 part = _read_odd(piece, width, filled // (width or 1))
             if not part.size or (cut < last and self.text[cut] != ord(",")):
