@@ -24,6 +24,8 @@ from mixserve.settings import Settings
 Result = dict[str, Any]
 """A response in its JSON shape, with NumPy arrays for the fields that have a value per observation."""
 
+_STREAM_BYTES = 16_000_000
+"""The draws that one thread makes ahead of a reader, and their text."""
 _OPTION_NAMES = frozenset(option.name for option in fields(FitOptions))
 
 
@@ -114,6 +116,7 @@ def simulate_chunks(request: requests.SimulateRequest, seed: int, context: Conte
     _, dimensions = check_model(model, context.settings)
     check_limit(request.n, context.settings, "max_draws", "draws", "/n")
     check_limit(request.n * dimensions, context.settings, "max_response_values", "values in a response", "/n")
+    context.reserve(min(16 * request.n * dimensions, context.settings.threads * _STREAM_BYTES))
     return core.simulate_chunks(model, request.n, seed, context.control)
 
 

@@ -80,6 +80,21 @@ async def test_long_work_goes_on_unbroken_if_there_is_room():
 
 
 @run
+async def test_work_that_ends_as_it_is_stopped_may_still_stream():
+    admission, works = await taken()
+    job = admission.new_job()
+
+    def end_when_stopped():
+        while not job.control.cancelled:
+            time.sleep(0.002)
+        return "answer"
+
+    assert await admission.run(end_when_stopped, job, 10) == "answer"
+    assert not job.control.cancelled
+    await finish(*works)
+
+
+@run
 async def test_a_full_queue_refuses():
     admission, works = await taken(max_queue=1)
     waiting, refused = Slow(admission, LARGE_BODY), Slow(admission, LARGE_BODY)

@@ -9,7 +9,7 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 from mixserve.core.control import Control, Workers
@@ -139,11 +139,12 @@ class Admission:
                     return running.result()
                 if self.long.is_taken():
                     job.control.cancel()
-                    try:
-                        return await self._finish(running, job)
-                    except Cancelled:
-                        if job.abandoned:
-                            raise
+                    with suppress(Cancelled):
+                        result = await self._finish(running, job)
+                        job.control.cancelled = job.abandoned  # it ended first, and a streamed answer goes on
+                        return result
+                    if job.abandoned:
+                        raise Cancelled
                     job.control, running = Control(self._workers), None
         async with self.long.turn(job):
             return await self._finish(running or loop.run_in_executor(self._threads, work), job)
