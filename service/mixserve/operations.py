@@ -223,7 +223,7 @@ def _fit_dataset(
     from mixserve.backends.datasets import open_dataset  # it loads PyArrow
 
     settings, options = context.settings, _options(request, context.settings)
-    with open_dataset(given, request, settings, context.control) as dataset:
+    with open_dataset(given, request.truncation, settings, context.control) as dataset:
         context.reserve(dataset.nbytes + sum(check_fit(dataset.working_shape, count, options, settings)))
         result = fit(dataset, options=options, control=context.control)
     return _with_source(result, Loaded(Data(), dataset.columns, dataset.warnings))

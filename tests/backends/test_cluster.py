@@ -18,7 +18,7 @@ from mixserve.backends.datasets import open_dataset
 from mixserve.core.control import Control
 from mixserve.core.errors import Cancelled, InputError
 from mixserve.problems import Unavailable
-from mixserve.schemas.data import DataFields, Dataset
+from mixserve.schemas.data import Dataset
 from mixserve.settings import Settings
 
 INDEX = attrgetter("index")
@@ -41,7 +41,7 @@ def open_on(tmp_path):
 
     def open_on(cluster, control=None):
         settings = Settings(data_root=str(tmp_path), dask_scheduler=cluster.address)
-        return open_dataset(Dataset(dataset="*.csv"), DataFields(), settings, control or Control())
+        return open_dataset(Dataset(dataset="*.csv"), None, settings, control or Control())
 
     return open_on
 
@@ -107,6 +107,8 @@ def test_losing_the_workers_and_the_scheduler(open_on, monkeypatch):
         with pytest.raises(Unavailable, match="does not answer"), open_on(cluster) as dataset:
             cluster.scheduler.send_signal(signal.SIGSTOP)
             dataset.map(INDEX)
+        with pytest.raises(Unavailable, match="does not answer"), open_on(cluster):
+            pass
         cluster.scheduler.send_signal(signal.SIGCONT)
         with pytest.raises(Unavailable, match="does not answer"), open_on(cluster) as dataset:
             threading.Timer(0.2, cluster.stop).start()

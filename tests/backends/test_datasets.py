@@ -16,7 +16,7 @@ from mixserve.backends import pieces
 from mixserve.backends.datasets import open_dataset
 from mixserve.core.control import Control
 from mixserve.core.errors import Cancelled, InputError
-from mixserve.schemas.data import DataFields, Dataset
+from mixserve.schemas.data import Dataset
 from mixserve.settings import Settings
 
 VALUES = attrgetter("data.values")
@@ -24,7 +24,7 @@ VALUES = attrgetter("data.values")
 
 def opened(root, pattern="*", backend=(), control=None, **roles):
     given = Dataset(dataset=pattern, **roles)
-    return open_dataset(given, DataFields(), Settings(data_root=str(root), **dict(backend)), control or Control())
+    return open_dataset(given, None, Settings(data_root=str(root), **dict(backend)), control or Control())
 
 
 def write(path, group=None, **columns):

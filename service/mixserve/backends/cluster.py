@@ -4,8 +4,9 @@ import asyncio
 import concurrent.futures
 import pickle
 import pkgutil
+import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import pairwise
@@ -41,11 +42,13 @@ class Cluster:
     def __init__(self, control: Control, address: str) -> None:
         self._control = control
         self._shelves: list[Any] = []
+        self._client: Any = None
+        # Dask's blocking client can wait for ever on a scheduler that hangs, so the asynchronous one runs on a thread.
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._serve, name="mixserve-dask", daemon=True)
+        self._thread.start()
         try:
-            self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False, name="mixserve")
-        except OSError:
-            raise Unavailable(_DOWN, RETRY_SECONDS) from None
-        try:
+            self._await(self._connect(address))
             workers = self._wait(self._checked_workers)
         except BaseException:
             self.close()
@@ -63,11 +66,15 @@ class Cluster:
         sizes = np.array([piece.nbytes for piece in pieces])
         middles = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
         borders = np.unique(np.searchsorted(middles, np.linspace(0, 1, len(self._slots) + 1))).tolist()
-        for slot, (start, stop) in zip(self._slots, pairwise(borders), strict=False):
-            build = pickle.dumps(partial(_new_shelf, dict(enumerate(pieces[start:stop], start)), recipe, __version__))
-            self._shelves.append(
-                self._client.submit(_call, build, workers=[slot], allow_other_workers=True, pure=False)
-            )
+        shares = [dict(enumerate(pieces[start:stop], start)) for start, stop in pairwise(borders)]
+
+        async def place() -> None:
+            for slot, share in zip(self._slots, shares, strict=False):
+                build = pickle.dumps(partial(_new_shelf, share, recipe, __version__))
+                shelf = self._client.submit(_call, build, workers=[slot], allow_other_workers=True, pure=False)
+                self._shelves.append(shelf)
+
+        self._wait(place)
 
     def map(self, task: Callable[[Partition], Result]) -> list[tuple[Result, Warnings]]:
         packed = pickle.dumps(task)
@@ -76,8 +83,22 @@ class Cluster:
 
     def close(self) -> None:
         self._shelves.clear()
-        with suppress(OSError):
-            self._client.close(timeout=CONNECT_SECONDS)
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join(CONNECT_SECONDS / 4)
+
+    def _serve(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            self._loop.run_forever()
+            runner.run(self._disconnect())
+
+    async def _connect(self, address: str) -> None:
+        self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False, asynchronous=True)
+        await asyncio.wait_for(self._client, CONNECT_SECONDS)
+
+    async def _disconnect(self) -> None:
+        if self._client is not None:
+            with suppress(OSError):
+                await asyncio.wait_for(self._client.close(), CONNECT_SECONDS)
 
     async def _gather(self, function: Callable[..., Any], items: list[Any], **arguments: Any) -> Any:
         return await self._client.gather(self._client.map(function, items, pure=False, **arguments))
@@ -113,20 +134,20 @@ class Cluster:
         self._control.check()
         if self._client.status != "running":
             raise Unavailable(_DOWN, RETRY_SECONDS)
-        outcome = asyncio.run_coroutine_threadsafe(self._watched(work), self._client.loop.asyncio_loop)
+        return self._await(self._watched(work))
+
+    def _await(self, work: Coroutine[Any, Any, Any]) -> Any:
+        outcome = asyncio.run_coroutine_threadsafe(work, self._loop)
         try:
             while not concurrent.futures.wait([outcome], timeout=0.05).done:
                 self._control.check()
-                if self._client.status == "closed":
-                    raise Unavailable(_DOWN, RETRY_SECONDS)
             return outcome.result()
-        except (OSError, concurrent.futures.CancelledError, asyncio.CancelledError):
+        except (OSError, concurrent.futures.CancelledError):
             raise Unavailable(_DOWN, RETRY_SECONDS) from None
         except KilledWorker:
             raise Unavailable("Dask workers keep dying on this data set. They may need more memory.") from None
         finally:
-            with suppress(RuntimeError):  # the loop of a lost connection is closed
-                outcome.cancel()
+            outcome.cancel()
 
 
 def _unpack(outcomes: Iterable[Result | InputError]) -> list[Result]:

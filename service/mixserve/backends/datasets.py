@@ -18,7 +18,7 @@ from mixserve.core.errors import InputError
 from mixserve.core.partitions import Partition
 from mixserve.formats.table import Roles, quote
 from mixserve.problems import Unavailable
-from mixserve.schemas.data import DataFields, Dataset
+from mixserve.schemas.data import Dataset, Truncation
 from mixserve.settings import Settings
 
 Result = TypeVar("Result")
@@ -63,15 +63,17 @@ class OpenDataset:
 
 
 @contextmanager
-def open_dataset(given: Dataset, request: DataFields, settings: Settings, control: Control) -> Iterator[OpenDataset]:
-    """`request` holds what stands beside the data. On leaving, all memory is freed, the workers' too."""
+def open_dataset(
+    given: Dataset, ends: Truncation | None, settings: Settings, control: Control
+) -> Iterator[OpenDataset]:
+    """On leaving, all memory is freed, the workers' too."""
     if not settings.data_root:
         raise InputError(
             "Data sets are off on this server. Send the data itself, or have the operator set MIXSERVE_DATA_ROOT.",
             POINTER,
         )
     roles = Roles(**given.model_dump(exclude={"dataset"}))
-    truncation = _truncation(request, roles)
+    truncation = _truncation(ends, roles)
     files = find_files(settings.data_root, given.dataset, control)
     memory = min(settings.dataset_memory, settings.memory // 4)
     with closing(_backend(settings.dask_scheduler, memory, control)) as backend:
@@ -87,12 +89,8 @@ def open_dataset(given: Dataset, request: DataFields, settings: Settings, contro
         yield OpenDataset(backend, pieces, columns, (rows, dimensions), kept)
 
 
-def _truncation(request: DataFields, roles: Roles) -> dict[str, float]:
-    if request.sample_weights is not None:
-        raise InputError(
-            'The weights of a data set are one of its columns. Name it: "sample_weights": "count".', "/sample_weights"
-        )
-    ends = {f"truncation_{side}": end for side, end in request.truncation or () if end is not None}
+def _truncation(given: Truncation | None, roles: Roles) -> dict[str, float]:
+    ends = {f"truncation_{side}": end for side, end in given or () if end is not None}
     for role, end in ends.items():
         if np.ndim(end) or getattr(roles, role):
             raise InputError(
