@@ -1,5 +1,6 @@
 """Where a call runs, and how it is stopped."""
 
+import copy
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -54,10 +55,20 @@ class Control:
 
     def __init__(self, workers: Workers | None = None) -> None:
         self.workers = workers or all_cores()
-        self.cancelled = False
+        self._cancellation = [False]  # shared with the controls made by `on`
+
+    @property
+    def cancelled(self) -> bool:
+        return self._cancellation[0]
 
     def cancel(self) -> None:
-        self.cancelled = True
+        self._cancellation[0] = True
+
+    def on(self, workers: Workers) -> "Control":
+        """For a part of the same call."""
+        part = copy.copy(self)
+        part.workers = workers
+        return part
 
     def check(self) -> None:
         if self.cancelled:

@@ -106,7 +106,7 @@ class Formulas:
     extent: Formula
     """A typical value, and a typical distance from it."""
     information: Formula
-    """The Fisher information of the estimated coordinates: its lower triangle, by rows. It guides steps, so it may be rough."""
+    """The Fisher information's lower triangle, by rows. It only guides steps, so it may be rough."""
     start: Formula
     """(centre, spread, *coordinates) → a component of about that extent. The coordinates to choose come as NaN."""
     maximize: Formula | None = None

@@ -11,7 +11,7 @@ from mixserve.core.jit.vector import maximum
 
 
 def tails(count: Real, rate: Real) -> tuple[Real, ...]:
-    above, below = gamma_tails(count + 1, rate + 0 * count)
+    above, below = gamma_tails(count + 1, rate)
     return below, above
 
 

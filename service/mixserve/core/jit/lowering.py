@@ -9,8 +9,16 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.typeconv import Conversion
 from numba.core.typing import templates
-from numba.extending import lower_builtin, lower_getattr_generic, lower_setattr_generic, models, register_model
+from numba.extending import (
+    lower_builtin,
+    lower_cast,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+)
 from numba.extending import typeof_impl as type_of
 
 from mixserve.core.jit.declare import FORMULAS, Doubles, Kernel, Longs, call
@@ -31,6 +39,10 @@ class StructPointer(NumbaType):  # type: ignore[misc]
     def __init__(self, layout: Any) -> None:
         self.layout = layout
         super().__init__(layout.__name__)
+
+    def can_convert_from(self, _: Any, other: Any) -> Any:
+        """So that a kernel may place a struct in plain memory, by returning that memory as the struct."""
+        return Conversion.safe if isinstance(other, types.CPointer) else None
 
 
 def _llvm_type(kind: Any) -> Any:
@@ -69,7 +81,7 @@ def _expand(function: Callable[..., Any], builder: Any, arguments: Any) -> Any:
     result = function(*map(Value, arguments))
     if isinstance(result, tuple):
         return [lift(part) for part in result]
-    return result if result is None else lift(result)
+    return None if result is None else result.code
 
 
 def _type_of_code(code: Any) -> Any:
@@ -156,6 +168,9 @@ def register_formulas() -> None:
 
     fields = {"key": StructPointer, "generic_resolve": resolve}
     templates.infer_getattr(type("Fields", (templates.AttributeTemplate,), fields))
+    lower_cast(types.CPointer, StructPointer)(
+        lambda _, builder, __, ___, code: builder.bitcast(code, cgutils.voidptr_t)
+    )
     lower_getattr_generic(StructPointer)(_get_field)
     lower_setattr_generic(StructPointer)(_set_field)
     type_of.register(Kernel)(lambda kernel, _: types.ExternalFunction(kernel.symbol, signature_of(kernel)))

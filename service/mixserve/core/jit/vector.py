@@ -139,6 +139,12 @@ def sqrt(x: Real) -> Real:
     return _intrinsic("sqrt", x)
 
 
+@formula
+def to_int(x: Real) -> Real:
+    """Unlike `int`, it cannot raise."""
+    return Value(Value.builder.fptosi(lift(x), LONG))
+
+
 def on_bits(instruction: str, x: Real, operand: Real | int) -> Real:
     """An integer instruction on the bits of x, with those of another value or with a constant."""
     code = lift(x)
@@ -240,16 +246,27 @@ def add_products(sums: Doubles, index: Real, left: Real, right: Real) -> None:
 
 
 @formula
+def pointer_at(address: Real) -> Doubles:
+    return Value(Value.builder.inttoptr(address.code, DOUBLE.as_pointer()))
+
+
+@formula
+def aligned(memory: Doubles) -> Doubles:
+    """The first cache line's border at or after the address: at most seven doubles on."""
+    builder = Value.builder
+    return pointer_at(Value(builder.and_(builder.add(builder.ptrtoint(memory.code, LONG), LONG(63)), LONG(-64))))
+
+
+@formula
 def allocate(count: Real) -> Doubles:
-    """Zeroed doubles on a cache line's border, which `release` gives back."""
-    builder, pointer = Value.builder, DOUBLE.as_pointer()
-    raw = builder.ptrtoint(_external("calloc", pointer, builder.add(_long(count), LONG(16)), LONG(8)), LONG)
-    aligned = builder.inttoptr(builder.and_(builder.add(raw, LONG(71)), LONG(-64)), pointer)
-    builder.store(builder.bitcast(raw, DOUBLE), builder.gep(aligned, [LONG(-1)]))
-    return Value(aligned)
+    """Zeroed and aligned doubles, which `release` gives back."""
+    builder = Value.builder
+    raw = _external("calloc", DOUBLE.as_pointer(), builder.add(_long(count), LONG(16)), LONG(8))
+    memory = aligned(Value(builder.gep(raw, [LONG(1)])))
+    memory[-1] = Value(builder.bitcast(builder.ptrtoint(raw, LONG), DOUBLE))
+    return memory
 
 
 @formula
 def release(memory: Doubles) -> None:
-    raw = Value.builder.bitcast(memory[-1].code, LONG)
-    _external("free", ir.VoidType(), Value.builder.inttoptr(raw, DOUBLE.as_pointer()))
+    _external("free", ir.VoidType(), pointer_at(Value(Value.builder.bitcast(memory[-1].code, LONG))).code)

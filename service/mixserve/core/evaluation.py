@@ -1,0 +1,77 @@
+"""What a model says of new data."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mixserve.core.control import Control
+from mixserve.core.data import Data
+from mixserve.core.errors import InputError
+from mixserve.core.inference.distribution import Distribution
+from mixserve.core.kernels.structs import ROWS
+from mixserve.core.models.blueprint import model_blueprint
+from mixserve.core.models.entries import read_model
+from mixserve.core.observations.intake import as_data, take_in
+from mixserve.core.results import Evaluation
+
+
+def _at_data(distribution: Distribution, data: Data, resolution: float) -> Evaluation:
+    intake, d = take_in(data), distribution.dimensions
+    given = intake.given
+    if intake.truncation is not None:
+        raise InputError("A model is evaluated untruncated. Leave the truncation out.", "/truncation")
+    if len(given) and intake.dimensions != d:
+        raise InputError(
+            f"The data have {intake.dimensions} dimensions, but the model has {d}. Make them agree.", "/data"
+        )
+    if not 0 <= resolution <= 1e100 or (resolution and d > 1):
+        raise InputError("A resolution is for one dimension, and must be from 0 to 1e100.", "/resolution")
+    log_density, labels, posteriors = distribution.classify(given, resolution, True)
+    counted = (
+        log_density if given.weights is None else given.weights[given.weights > 0] * log_density[given.weights > 0]
+    )
+    with np.errstate(over="ignore"):
+        found = Evaluation(
+            possible=labels >= 0,
+            log_density=log_density,
+            posteriors=posteriors,
+            labels=labels,
+            log_likelihood=float(counted.sum()),
+        )
+    if given.kind != ROWS and d == 1:
+        found["cdf"], found["survival"], found["log_survival"] = distribution.tails(given.columns[-1])
+    return found
+
+
+def _at_probabilities(distribution: Distribution, probabilities: ArrayLike) -> Evaluation:
+    levels = np.array(probabilities, dtype=float).ravel()
+    if distribution.dimensions > 1:
+        raise InputError("Quantiles are for one dimension. Leave probabilities out.", "/probabilities")
+    if (outside := ~((levels > 0) & (levels < 1))).any():
+        raise InputError("A probability must be above 0 and below 1.", f"/probabilities/{outside.argmax()}")
+    quantiles = distribution.quantiles(levels)
+    if (beyond := np.abs(quantiles) > 1e308).any():
+        raise InputError(
+            "This quantile is too large to hold. Use a probability nearer 0.5.", f"/probabilities/{beyond.argmax()}"
+        )
+    return Evaluation(quantiles=quantiles, tail_means=distribution.tail_means(levels, quantiles))
+
+
+def evaluate(
+    model: Mapping[str, Any],
+    data: Data | ArrayLike | None = None,
+    probabilities: ArrayLike | None = None,
+    resolution: float = 0.0,
+    control: Control | None = None,
+) -> Evaluation:
+    """Densities, posteriors and tails at the data; quantiles and tail means at the probabilities."""
+    distribution, found = Distribution(*model_blueprint(read_model(model)), control or Control()), Evaluation()
+    if data is None and probabilities is None:
+        raise InputError("There is nothing to evaluate. Give data, probabilities or both.", "/data")
+    if data is not None:
+        found.update(_at_data(distribution, as_data(data), resolution))
+    if probabilities is not None:
+        found.update(_at_probabilities(distribution, probabilities))
+    return found

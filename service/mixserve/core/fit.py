@@ -1,0 +1,127 @@
+"""The fits: a mixture, the normal, and many at once."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mixserve.core.control import Control, Workers
+from mixserve.core.data import Data
+from mixserve.core.errors import InputError
+from mixserve.core.families.base import Values
+from mixserve.core.families.special import LOG_2PI
+from mixserve.core.fitting.clock import Clock
+from mixserve.core.fitting.em import Fit
+from mixserve.core.fitting.problem import Components, Problem
+from mixserve.core.fitting.report import fit_result, in_place, search_report
+from mixserve.core.fitting.selection import Selection
+from mixserve.core.inference.extras import add_extras, check_extras
+from mixserve.core.kernels import run as machine
+from mixserve.core.kernels.soundness import SOUND
+from mixserve.core.observations.intake import as_data
+from mixserve.core.observations.partitions import Partitions
+from mixserve.core.observations.source import Source
+from mixserve.core.observations.summary import check_spread
+from mixserve.core.options import DEFAULTS, FitOptions
+from mixserve.core.results import FitResult, Notice, SearchReport
+
+
+def pose(
+    data: Data | Partitions | ArrayLike, components: Components, options: FitOptions, control: Control | None
+) -> Problem:
+    control = control or Control()
+    clock = Clock(control, options.time_limit)
+    is_partitioned = (
+        not isinstance(data, (Data, np.ndarray)) and isinstance(data, Partitions) and not hasattr(data, "__array__")
+    )
+    source = Source(data if is_partitioned else as_data(data), control)  # type: ignore[arg-type]
+    check_extras(source, options)
+    return Problem(source, components, options, clock)
+
+
+def present(problem: Problem, fit: Fit, search: SearchReport, values: Sequence[Values] | None = None) -> FitResult:
+    if values is None:
+        fit, values = in_place(fit, problem.summary)
+    result = fit_result(fit, values, problem.summary, problem.source.scoring.resolution, search)
+    if problem.options.include:
+        add_extras(result, problem, fit, values)
+    return result
+
+
+def solve(problem: Problem) -> tuple[FitResult, Fit]:
+    selection = Selection(problem)
+    shape, fit = selection.choose()
+    searches = [contender.search for contender in selection.tried.values()]
+    winner = selection.tried[shape].search if problem.options.search == "global" else None
+    result = present(problem, fit, search_report(fit, winner, searches, not problem.clock.search_was_cut))
+    if selection.is_choice:
+        result["candidates"] = selection.candidates()
+    for entry, count in zip(problem.entries, shape.counts, strict=True):
+        if len(entry.counts) > 2 and count == entry.counts[-1]:
+            message = f"{count} {entry.family.name} components, the most allowed, fit best. Try a higher max_count."
+            result["warnings"].append(Notice(code="count_at_limit", message=message))
+    return result, fit
+
+
+def fit_mixture(
+    data: Data | Partitions | ArrayLike,
+    components: Components = None,
+    options: FitOptions = DEFAULTS,
+    control: Control | None = None,
+) -> FitResult:
+    """The best sound mixture of those components: by default, of 1 to 9 normals."""
+    return solve(pose(data, components, options, control))[0]
+
+
+def _closed_form(problem: Problem) -> FitResult:
+    summary, asked = problem.summary, problem.options.covariance_type
+    assert asked != "auto"
+    d, covariance = summary.dimensions, summary.covariance
+    if d == 1:
+        values = {"weight": 1.0, "mean": float(summary.mean[0]), "variance": float(covariance[0, 0])}
+        log_determinant = math.log(covariance[0, 0])
+    else:
+        if asked in ("diagonal", "spherical"):
+            covariance = np.diag(covariance.diagonal() if asked == "diagonal" else np.full(d, covariance.trace() / d))
+        values = {"weight": 1.0, "mean": summary.mean.tolist(), "covariance": covariance.tolist()}  # type: ignore[dict-item]
+        log_determinant = 2 * float(np.log(np.linalg.cholesky(covariance).diagonal()).sum())
+    blueprint = problem.blueprint(problem.entries, asked)
+    theta = blueprint.encode([values]) if problem.options.include else np.empty(0)
+    log_likelihood = -0.5 * summary.n * (d * (LOG_2PI + 1) + log_determinant)
+    fit = Fit(blueprint, theta, log_likelihood, 0.0, 0, machine.CONVERGED, True, [SOUND], [summary.n], [])
+    return present(problem, fit, search_report(fit, None, (), True), [values])
+
+
+def fit_normal(
+    data: Data | Partitions | ArrayLike, options: FitOptions = DEFAULTS, control: Control | None = None
+) -> FitResult:
+    """The maximum-likelihood normal: in closed form for complete data, and otherwise by EM."""
+    problem = pose(data, 1, options, control)
+    summary = problem.summary
+    check_spread(summary, False)
+    incomplete = summary.has_gaps or summary.has_intervals or summary.is_truncated or options.resolution
+    result = solve(problem)[0] if incomplete or options.covariance_type == "auto" else _closed_form(problem)
+    component = result["model"]["components"][0]
+    result["mean"] = component["mean"]
+    if summary.dimensions > 1:
+        result["covariance"] = component["covariance"]
+    else:
+        result["variance"], result["std"] = component["variance"], math.sqrt(component["variance"])
+    return result
+
+
+def fit_many(
+    jobs: Sequence[tuple[Data, Components, FitOptions]], control: Control | None = None
+) -> list[FitResult | InputError]:
+    """Independent mixture fits, on all cores. One bad job spoils no other."""
+    control = control or Control()
+    each = control.on(Workers(1)) if len(jobs) > 4 * control.workers.threads else control
+
+    def attempt(job: tuple[Data, Components, FitOptions]) -> FitResult | InputError:
+        try:
+            return fit_mixture(*job, each)
+        except InputError as error:
+            return error.with_traceback(None)
+
+    return control.workers.map(attempt, jobs)

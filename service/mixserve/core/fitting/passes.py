@@ -1,0 +1,61 @@
+"""Passes over all the data. Each is a task on a shard and a merge in shard order, wherever the shards live."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from mixserve.core.arrays import Floats, Integers
+from mixserve.core.kernels import soundness
+from mixserve.core.kernels.structs import CELLS, GAPPY_ROWS, WINDOWS
+from mixserve.core.kernels.sweep import classify, sweep_each
+from mixserve.core.models.blueprint import Blueprint
+from mixserve.core.observations.pieces import Piece, shards_of
+from mixserve.core.observations.source import Source
+
+
+def pass_cost(blueprint: Blueprint, pieces: Sequence[Piece]) -> float:
+    """Roughly, in nanoseconds. It sizes budgets and batches, which must not depend on a real clock."""
+    d = blueprint.dimensions
+    closed_form = all(member.family.formulas is None or member.family.formulas.maximize for member in blueprint.members)
+    per_row = (0.5 if closed_form else 2.0) if d == 1 else 0.4 + 0.05 * blueprint.stride
+    factors = {CELLS: 20, WINDOWS: 50, GAPPY_ROWS: 20}
+    rows = sum((len(piece) + 32) * factors.get(piece.kind, 1) for piece in pieces)
+    return len(blueprint.members) * (rows * per_row + 200 + (0 if blueprint.is_diagonal else d**3))
+
+
+def sweep_pieces(blueprint: Blueprint, thetas: Floats, cutoff: float, pieces: Sequence[Piece]) -> Floats:
+    statistics = np.empty((len(thetas), blueprint.statistics_size))
+    sweep_each(blueprint.layout, shards_of(pieces), len(pieces), thetas, len(thetas), cutoff, statistics)
+    return statistics
+
+
+def sweep_all(source: Source, blueprint: Blueprint, thetas: Floats, cutoff: float) -> Floats:
+    """The statistics of a batch of models."""
+    return np.asarray(np.sum(source.map(partial(sweep_pieces, blueprint, thetas, cutoff)), axis=0))
+
+
+def audit_pieces(blueprint: Blueprint, theta: Floats, n: float, pieces: Sequence[Piece]) -> Floats:
+    tally = np.empty(1 + len(blueprint.members) * soundness.tally_width(blueprint.layout))
+    soundness.audit(blueprint.layout, shards_of(pieces), len(pieces), theta, n, tally)
+    return tally
+
+
+def audit_all(source: Source, blueprint: Blueprint, theta: Floats) -> Floats:
+    tallies = np.array(source.map(partial(audit_pieces, blueprint, theta, source.summary.n)))
+    merged: Floats = tallies.sum(axis=0)
+    each, own = (
+        tallies[:, 1:].reshape(len(tallies), len(blueprint.members), -1),
+        merged[1:].reshape(len(blueprint.members), -1),
+    )
+    own[:, soundness.HEAVIEST] = each[:, :, soundness.HEAVIEST].max(axis=0)
+    losses = np.concatenate(each[:, :, soundness.LARGEST_LOSSES :], axis=1)
+    own[:, soundness.LARGEST_LOSSES :] = -np.sort(-losses)[:, : own.shape[1] - soundness.LARGEST_LOSSES]
+    return merged
+
+
+def log_densities(blueprint: Blueprint, theta: Floats, piece: Piece) -> Floats:
+    log_density = np.empty(len(piece))
+    labels: Integers = np.empty(len(piece), np.int64)
+    classify(blueprint.layout, piece.shard(), theta, log_density, labels, None, False)
+    return log_density

@@ -1,0 +1,226 @@
+"""The choice among counts and covariance types. Every candidate gets a brief search, and the contenders a full one."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mixserve.core.errors import InputError
+from mixserve.core.fitting.em import Fit
+from mixserve.core.fitting.problem import Problem
+from mixserve.core.fitting.search import FRESH, Search, Trial
+from mixserve.core.kernels import run as machine
+from mixserve.core.kernels import trials as compiled
+from mixserve.core.models.blueprint import Blueprint
+from mixserve.core.observations.summary import check_spread
+from mixserve.core.options import CovarianceType
+from mixserve.core.results import Candidate
+
+_CONTENDING = 10.0
+"""A candidate whose criterion is within this of the best's is searched in full."""
+_REACH = {0: 0, 1: 8, 2: 4}
+"""By the number of entries with a choice: how many components away from the best every candidate is tried. Else 2."""
+
+
+class Shape(NamedTuple):
+    counts: tuple[int, ...]
+    covariance_type: CovarianceType
+
+
+@dataclass(slots=True)
+class Contender:
+    search: Search
+    fit: Fit | None = None
+    """Its best optimum so far. None if it cannot produce the data."""
+    is_thorough: bool = False
+
+
+def criteria(blueprint: Blueprint, n: float, log_likelihood: float, label_fit: float = 0.0) -> dict[str, float]:
+    bic = blueprint.n_parameters * math.log(n) - 2 * log_likelihood
+    return {"aic": 2 * blueprint.n_parameters - 2 * log_likelihood, "bic": bic, "icl": bic - 2 * label_fit}
+
+
+def _around(counts: tuple[int, ...], ranges: list[range], reach: int) -> Iterator[tuple[int, ...]]:
+    if not counts:
+        yield ()
+        return
+    for first in range(max(counts[0] - reach, ranges[0].start), min(counts[0] + reach + 1, ranges[0].stop)):
+        for rest in _around(counts[1:], ranges[1:], reach - abs(first - counts[0])):
+            yield first, *rest
+
+
+class Selection:
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._options = problem, problem.options
+        self._ranges = [entry.counts for entry in problem.entries]
+        self.is_choice = self._options.covariance_type == "auto" or any(entry.is_choice for entry in problem.entries)
+        self.tried: dict[Shape, Contender] = {}
+        self._smallest = tuple(counts[0] for counts in self._ranges)
+        distinct = problem.ground.size
+        self._most = distinct if problem.ground.sample.is_whole else math.inf
+        if max(sum(self._smallest), 1) > self._most:
+            detail = f"{sum(self._smallest)} components need as many distinct values, but the data hold {distinct}."
+            raise InputError(f"{detail} Ask for fewer components.", "/components")
+
+    def _types(self, counts: tuple[int, ...]) -> list[CovarianceType]:
+        problem, asked = self._problem, self._options.covariance_type
+        if asked != "auto":
+            return [asked]
+        if any(entry.fixed & {"variance", "covariance"} for entry in problem.entries):
+            return ["full"]
+        normals = sum(
+            count
+            for count, entry in zip(counts, problem.entries, strict=True)
+            if entry.family.name in ("normal", "multivariate_normal")
+        )
+        correlated: list[CovarianceType] = ["full", "tied"] if normals > 1 else ["full"]
+        if problem.summary.dimensions == 1:
+            return correlated
+        try:
+            check_spread(problem.summary, True)
+        except InputError:
+            correlated = []
+        return [*correlated, "diagonal", "spherical"]
+
+    def _score(self, shape: Shape) -> tuple[bool, float]:
+        """Lower is better. Among unsound fits the likelihood means nothing, so the simplest comes first."""
+        fit = self.tried[shape].fit
+        if fit is None or not fit.is_sound:
+            return True, math.inf if fit is None else sum(shape.counts)
+        return False, criteria(fit.blueprint, self._problem.summary.n, fit.log_likelihood, fit.label_fit)[
+            self._options.criterion
+        ]
+
+    def _best(self) -> Shape:
+        return min(self.tried, key=self._score)
+
+    def _needed(self, search: Search) -> float:
+        """The log-likelihood at which this candidate would contend."""
+        unsound, score = self._score(self._best())
+        penalty = criteria(search.blueprint, self._problem.summary.n, 0.0)[self._options.criterion]
+        return -math.inf if unsound else (penalty - score - _CONTENDING) / 2
+
+    def _from_neighbours(self, shape: Shape, search: Search, moves: int) -> list[Trial]:
+        """Starts with a component added to, or taken from, the optimum of a count next to this one."""
+        trials = []
+        for index, count in enumerate(shape.counts):
+            first = sum(shape.counts[:index])
+            for step in (-1, 1):
+                other = self.tried.get(
+                    shape._replace(counts=(*shape.counts[:index], count + step, *shape.counts[index + 1 :]))
+                )
+                if other is None or other.fit is None or not other.fit.is_sound:
+                    continue
+                rows = other.fit.blueprint.rows(other.fit.theta)
+                if step < 0:
+                    vacancy = first + count - 1
+                    profile = search.profile(
+                        np.concatenate([rows[:vacancy], rows[:1], rows[vacancy:]]).ravel(), vacancy
+                    )
+                    trials += [Trial(compiled.MOVED, profile, vacancy)] * moves
+                    continue
+                losses = other.search.profile(other.fit.theta)[other.fit.blueprint.size + first :][: count + 1]
+                for dropped in first + losses.argsort(kind="stable")[:3]:
+                    theta = np.zeros(search.blueprint.size)
+                    search.blueprint.rows(theta)[:] = np.delete(rows, dropped, axis=0)
+                    trials.append(Trial(compiled.READY, theta))
+        return trials
+
+    def _assess(self, contender: Contender) -> None:
+        """Only the winner is taken to the caller's tolerance. On a sample, though, no score can be trusted."""
+        search = contender.search
+        if not search.optima:
+            return
+        if not search.ground.sample.is_whole:
+            contender.fit = self._problem.finish(search, self._needed(search))
+            return
+        best = search.optima[0]
+        contender.fit = Fit(
+            search.blueprint, best.theta, best.log_likelihood, best.label_fit, 0, best.ending, best.is_sound, [], [], []
+        )
+
+    def _try(self, shape: Shape) -> None:
+        search = self._problem.search(*shape)
+        self.tried[shape] = contender = Contender(search)
+        if self._options.search == "local":
+            fit, _ = self._problem.run_local(search)
+            contender.fit, contender.is_thorough = None if fit.ending == machine.IMPOSSIBLE else fit, True
+        elif self.is_choice and sum(shape.counts) > 1:
+            search.play(search.given_trials() + self._from_neighbours(shape, search, 3) + [FRESH])
+            self._assess(contender)
+        else:
+            search.explore(search.given_trials())
+            contender.is_thorough = True
+            if self.is_choice:
+                self._assess(contender)
+
+    def _untried(self) -> list[Shape]:
+        centre = self._best().counts if self.tried else self._smallest
+        reach = _REACH.get(sum(len(counts) > 1 for counts in self._ranges), 2)
+        near = sorted(_around(centre, self._ranges, reach), key=sum)
+        shapes = [
+            Shape(counts, kind) for counts in near if 0 < sum(counts) <= self._most for kind in self._types(counts)
+        ]
+        return [shape for shape in shapes if shape not in self.tried]
+
+    def _next_contender(self) -> Shape | None:
+        best = self._best()
+        for shape in sorted(self.tried, key=self._score):
+            unsound, score = self._score(shape)
+            distance = sum(abs(a - b) for a, b in zip(shape.counts, best.counts, strict=True))
+            close = not unsound and score < self._score(best)[1] + _CONTENDING
+            if not self.tried[shape].is_thorough and (
+                close or distance + (shape.covariance_type != best.covariance_type) <= 1
+            ):
+                return shape
+        return None
+
+    def _contest(self) -> None:
+        while True:
+            for shape in (untried := self._untried()):
+                if any(contender.fit for contender in self.tried.values()) and self._problem.clock.cuts_search():
+                    return
+                self._try(shape)
+            if untried and self.is_choice:
+                continue
+            if (
+                next_shape := self._next_contender() if self.is_choice else None
+            ) is None or self._problem.clock.cuts_search():
+                return
+            contender = self.tried[next_shape]
+            search, before = contender.search, contender.search.optima[:1]
+            search.explore(self._from_neighbours(next_shape, search, 6), self._needed(search))
+            contender.is_thorough = True
+            if search.optima[:1] != before or search.ground.sample.noise:
+                self._assess(contender)
+
+    def choose(self) -> tuple[Shape, Fit]:
+        self._contest()
+        finished: set[Shape] = set()
+        while (best := self._best()) not in finished and self._options.search == "global":
+            self.tried[best].fit = self._problem.finish(self.tried[best].search)
+            finished.add(best)
+        if (fit := self.tried[best].fit) is None:
+            detail = "These parameters give some of the data probability 0. Free them, or give a start nearer the data."
+            raise InputError(detail, "/components")
+        return best, fit
+
+    def candidates(self) -> list[Candidate]:
+        found: list[Candidate] = []
+        for shape in sorted(self.tried):
+            if fit := self.tried[shape].fit:
+                scores = criteria(fit.blueprint, self._problem.summary.n, fit.log_likelihood, fit.label_fit)
+                found.append(
+                    Candidate(
+                        counts=list(shape.counts),
+                        covariance_type=shape.covariance_type,
+                        status=fit.status,
+                        log_likelihood=fit.log_likelihood,
+                        aic=scores["aic"],
+                        bic=scores["bic"],
+                        icl=scores["icl"],
+                    )
+                )
+        return found

@@ -1,0 +1,1 @@
+"""What follows from a model: its probabilities, its uncertainty, and how well it fits."""

@@ -1,0 +1,112 @@
+"""A complete model as a distribution: densities, posteriors, tails, quantiles and tail means."""
+
+import math
+
+import numpy as np
+
+from mixserve.core.arrays import Floats, Integers
+from mixserve.core.control import Control
+from mixserve.core.kernels.structs import ATOMS, CELLS, GAPPY_ROWS, POINTS, ROWS
+from mixserve.core.kernels.sweep import classify, mixture_tails
+from mixserve.core.models.blueprint import Blueprint
+from mixserve.core.models.entries import Entry
+from mixserve.core.observations.pieces import Piece
+from mixserve.core.observations.scoring import Scoring, cell_ends, log_atom_widths
+
+_CHUNK = 1 << 15
+_SIGN_MASK = np.int64(2**63 - 1)
+
+
+def _ordered(bits: Integers) -> Integers:
+    """Maps doubles' bits to integers in the doubles' own order, and back."""
+    return bits ^ ((bits >> 63) & _SIGN_MASK)
+
+
+class Distribution:
+    def __init__(self, blueprint: Blueprint, theta: Floats, control: Control) -> None:
+        self._blueprint, self._theta, self._control = blueprint, theta, control
+        self._atoms = Scoring(tuple(entry.support for entry in blueprint.members if entry.family.discrete), ())
+        self.dimensions, self.has_atoms = blueprint.dimensions, bool(self._atoms.discrete)
+
+    def entries(self) -> list[Entry]:
+        values = self._blueprint.decode(self._theta)
+        return [Entry(member.family, own) for member, own in zip(self._blueprint.members, values, strict=True)]
+
+    def _pieces(self, given: Piece, resolution: float) -> list[tuple[Piece, Integers | None]]:
+        """Pieces in the caller's order, each with its rows unless it holds them all."""
+        if given.kind == ROWS:
+            return [(Piece(GAPPY_ROWS if np.isnan(given.columns).any() else ROWS, given.columns), None)]
+        lower, upper = cell_ends(given, resolution)
+        exact, found = lower == upper, []
+        if exact.any():
+            rows = None if exact.all() else np.flatnonzero(exact)
+            x = lower if rows is None else lower[rows]
+            if self.has_atoms:
+                on_atom, widths = np.flatnonzero(self._atoms.on_atom(x)), np.zeros(len(x))
+                widths[on_atom] = log_atom_widths(x[on_atom])
+                found.append((Piece(ATOMS, np.stack([x, widths])), rows))
+            else:
+                found.append((Piece(POINTS, x[None]), rows))
+        if len(rows := np.flatnonzero(~exact)):  # a missing value is the cell of all numbers
+            lower, upper = np.fmax(lower[rows], -np.inf), np.fmin(upper[rows], np.inf)
+            width = np.where(given.columns[0, rows] == given.columns[-1, rows], resolution, upper - lower)
+            found.append((Piece(CELLS, np.stack([lower, upper, width])), None if len(rows) == len(given) else rows))
+        return found
+
+    def classify(self, given: Piece, resolution: float, with_posteriors: bool) -> tuple[Floats, Integers, Floats]:
+        """Log densities, labels and posteriors."""
+        layout, width = self._blueprint.layout, len(self._blueprint.members) * with_posteriors
+        outputs = np.empty(len(given)), np.empty(len(given), np.int64), np.empty((len(given), width))
+
+        def fill(first: int) -> None:
+            self._control.check()
+            targets = [output[first : first + _CHUNK] for output in outputs]
+            for piece, rows in self._pieces(given.part(first, first + _CHUNK), resolution):
+                own = targets if rows is None else [target[rows] for target in targets]
+                classify(layout, piece.shard(), self._theta, own[0], own[1], own[2], with_posteriors)
+                for target, found in zip(targets, own, strict=True) if rows is not None else ():
+                    target[rows] = found
+
+        self._control.workers.map(fill, range(0, len(given), _CHUNK))
+        return outputs
+
+    def tails(self, x: Floats) -> Floats:
+        """Three rows: P(X ≤ x), P(X > x), and the log of the latter. NaN stays NaN."""
+        layout, x, found = self._blueprint.layout, np.ascontiguousarray(x), np.empty((3, len(x)))
+
+        def fill(first: int) -> None:
+            self._control.check()
+            mixture_tails(layout, self._theta, x[first:], min(_CHUNK, len(x) - first), found[0, first:], len(x))
+
+        self._control.workers.map(fill, range(0, len(x), _CHUNK))
+        return found
+
+    def quantiles(self, probabilities: Floats) -> Floats:
+        """The least x whose cdf reaches each probability, by bisection over all doubles: so an atom is hit exactly."""
+        low, high = (
+            np.full(len(probabilities), _ordered(np.array(end).view(np.int64))) for end in (-math.inf, math.inf)
+        )
+        upper_half = probabilities > 0.5
+        # Rounding must not carry a quantile past an atom where the cdf equals the probability.
+        slack = 1e-14 if self.has_atoms else 0.0
+        while (low + 1 < high).any():
+            middle = (low >> 1) + (high >> 1) + (low & high & 1)
+            below, above, _ = self.tails(_ordered(middle).view(float))
+            reached = np.where(
+                upper_half, above <= (1 - probabilities) * (1 + slack), below >= probabilities * (1 - slack)
+            )
+            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+        return _ordered(high).view(float) + 0.0
+
+    def tail_means(self, probabilities: Floats, quantiles: Floats) -> Floats:
+        """The mean of the top 1 − p of the distribution. An atom at the quantile gives only its part of that."""
+        above = np.zeros(len(quantiles))
+        with np.errstate(all="ignore"):
+            for entry in self.entries():
+                assert entry.family.mean_above is not None
+                if entry.values["weight"]:
+                    low, high, *_ = entry.support
+                    inner = entry.family.mean_above(entry.values, quantiles.clip(low, high))
+                    above += entry.values["weight"] * np.where(quantiles < low, entry.family.mean(entry.values), inner)
+            excess = np.maximum(above - quantiles * self.tails(quantiles)[1], 0)
+            return np.nan_to_num(quantiles + excess / (1 - probabilities), nan=math.inf, posinf=math.inf)

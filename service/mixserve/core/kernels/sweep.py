@@ -1,0 +1,191 @@
+"""One pass over shards: the log-likelihood and the statistics, or what the model says of each observation."""
+
+from mixserve.core.families.base import MOST_PARAMETERS
+from mixserve.core.jit.declare import BLOCK, LANES, Doubles, Longs, Real, call, formula, kernel
+from mixserve.core.jit.elementary import INF, exp, log, log1p, log_in_range
+from mixserve.core.jit.vector import (
+    Value,
+    add_products,
+    add_up,
+    allocate,
+    fold,
+    load,
+    load_block,
+    maximum,
+    minimum,
+    release,
+    splat,
+    splat_block,
+    store,
+    to_int,
+    total,
+    where,
+)
+from mixserve.core.kernels.blocks import (
+    EXACT_CUTOFF,
+    complete_rows,
+    expect,
+    open_workspace,
+    prepare,
+    stage,
+    workspace_size,
+)
+from mixserve.core.kernels.cells import prepare_points
+from mixserve.core.kernels.linear import copy, fill
+from mixserve.core.kernels.rows import add_rows
+from mixserve.core.kernels.structs import (
+    CENTRED,
+    CONSTANTS_SIZE,
+    GAPPY_ROWS,
+    MASS,
+    ROWS,
+    WINDOW_MASS,
+    WINDOWS,
+    Layout,
+    Shard,
+    Workspace,
+)
+
+
+@formula
+def _product(block: Real) -> Real:
+    return fold(block, Value.__mul__, LANES)
+
+
+@kernel
+def _add_log_likelihood(work: Workspace, plain: int, sign: float) -> None:
+    sums = work.sums
+    if plain:  # with weights of 1, a single logarithm serves the whole block
+        add_up(sums, 0, load_block(work.top, 0))
+        store(sums, 0, load(sums, 0) + log_in_range(_product(maximum(load_block(work.odds, 0), 1.0))))
+        return
+    for i in range(0, BLOCK, LANES):
+        weight, log_density = load(work.weights, i), load(work.top, i) + log_in_range(maximum(load(work.odds, i), 1.0))
+        store(sums, 0, load(sums, 0) + where(weight > 0, sign * weight * log_density, 0.0))
+
+
+@kernel
+def _add_statistics(layout: Layout, work: Workspace, kind: int) -> None:
+    d = layout.dimensions
+    for k in range(layout.count):
+        if not work.active[k]:
+            continue
+        sums, shares = work.sums + (1 + k * (layout.stride + 1)) * LANES, work.shares + k * BLOCK
+        share, centred, prepared = (
+            load_block(shares, 0),
+            sums + CENTRED * LANES,
+            work.prepared + k * work.prepared_stride,
+        )
+        add_up(sums, (WINDOW_MASS if kind == WINDOWS else MASS) * LANES, share)
+        if kind == ROWS:
+            add_rows(layout, work.staged, prepared, shares, centred, work.spare)
+        elif kind == GAPPY_ROWS:
+            filled = complete_rows(layout, work, k, shares, centred + d * LANES)
+            add_rows(layout, filled, prepared, shares, centred, filled + (d + 1) * BLOCK)
+        else:
+            counts = share > 0  # elsewhere a score may be NaN
+            share = -share if kind == WINDOWS else share
+            for j in range(layout.members[k].estimated):
+                score = load_block(work.scores, (k * MOST_PARAMETERS + j) * BLOCK)
+                add_products(centred, j * LANES, share, where(counts, score, 0.0))
+
+
+@kernel
+def sweep(
+    layout: Layout, work: Workspace, shards: Shard, count: int, theta: Doubles, cutoff: float, out: Doubles
+) -> None:
+    size = 1 + layout.count * (layout.stride + 1)
+    prepare(layout, work, shards, count, theta)
+    fill(work.sums, size * LANES, 0.0)
+    for s in range(count):
+        shard = shards[s]
+        for first in range(0, shard.size, BLOCK):
+            full = expect(layout, work, shard, first, theta, cutoff) == BLOCK
+            truncation = shard.kind == WINDOWS
+            _add_log_likelihood(work, full and not shard.weighted and not truncation, -1.0 if truncation else 1.0)
+            _add_statistics(layout, work, shard.kind)
+    for i in range(size):
+        out[i] = total(load(work.sums, i * LANES))
+    if not out[0] < INF:
+        out[0] = -INF
+
+
+@kernel
+def sweep_each(
+    layout: Layout, shards: Shard, count: int, thetas: Doubles, models: int, cutoff: float, out: Doubles
+) -> None:
+    """The statistics of each of a batch of models."""
+    memory = allocate(workspace_size(layout))
+    work, size = open_workspace(layout, memory), 1 + layout.count * (layout.stride + 1)
+    for model in range(models):
+        sweep(layout, work, shards, count, thetas + model * layout.size, cutoff, out + model * size)
+    release(memory)
+
+
+@kernel
+def classify(
+    layout: Layout,
+    shard: Shard,
+    theta: Doubles,
+    log_density: Doubles,
+    labels: Longs,
+    posteriors: Doubles,
+    with_posteriors: int,
+) -> None:
+    """Per observation. An impossible one gets the label -1 and NaN posteriors."""
+    memory = allocate(workspace_size(layout))
+    work, components = open_workspace(layout, memory), layout.count
+    prepare(layout, work, shard, 1, theta)
+    for first in range(0, shard.size, BLOCK):
+        count = expect(layout, work, shard, first, theta, EXACT_CUTOFF)
+        top, label = load_block(work.top, 0), splat_block(-1.0)
+        for k in range(components - 1, -1, -1):
+            label = where((load_block(work.logs, k * BLOCK) == top) & (top > -INF), k, label)
+        store(work.weights, 0, label)
+        for i in range(0, BLOCK, LANES):
+            store(work.odds, i, load(work.top, i) + log_in_range(maximum(load(work.odds, i), 1.0)))
+        for i in range(count):
+            log_density[first + i], labels[first + i] = work.odds[i], to_int(work.weights[i])
+        for k in range(components * with_posteriors):
+            shares, column = work.shares + k * BLOCK, posteriors + (first * components + k)
+            store(
+                shares, 0, where(top > -INF, load_block(shares, 0) if work.active[k] else splat_block(0.0), INF - INF)
+            )
+            for i in range(count):
+                column[i * components] = shares[i]
+    release(memory)
+
+
+@kernel
+def mixture_tails(layout: Layout, theta: Doubles, x: Doubles, count: int, out: Doubles, step: int) -> None:
+    """Writes three rows, `step` apart: P(X ≤ x), P(X > x), and the log of the latter."""
+    components = layout.count
+    points = allocate((5 + components) * BLOCK + components * CONSTANTS_SIZE)
+    found, below, aboves = points + BLOCK, points + 4 * BLOCK, points + 5 * BLOCK
+    constants = aboves + components * BLOCK
+    for k in range(components):
+        prepare_points(layout.members[k], theta + (k * layout.stride + 1), constants + k * CONSTANTS_SIZE)
+    for first in range(0, count, BLOCK):
+        size = count - first if count - first < BLOCK else BLOCK
+        stage(x + first, size, x[first], points)
+        fill(found, 2 * BLOCK, 0.0)
+        fill(found + 2 * BLOCK, BLOCK, -INF)
+        for k in range(components):
+            above, log_weight = aboves + k * BLOCK, theta[k * layout.stride]
+            call(layout.members[k].tails, points, size, constants + k * CONSTANTS_SIZE, below, above)
+            for i in range(0, size, LANES):
+                store(found, i, load(found, i) + exp(load(below, i) + log_weight))
+                store(above, i, load(above, i) + log_weight)
+                store(found, 2 * BLOCK + i, maximum(load(above, i), load(found, 2 * BLOCK + i)))
+        for i in range(0, size, LANES):
+            top, odds, lower = load(found, 2 * BLOCK + i), splat(0.0), minimum(load(found, i), 1.0)
+            for k in range(components):
+                odds += exp(load(aboves, k * BLOCK + i) - maximum(top, -1e308))
+            log_upper = where(lower < 0.5, log1p(-lower), top + log(odds))
+            nothing = where(load(points, i) == load(points, i), 0.0, INF - INF)
+            store(found, i, where(lower < 0.5, lower, 1 - exp(log_upper)) + nothing)
+            store(found, BLOCK + i, exp(log_upper) + nothing)
+            store(found, 2 * BLOCK + i, log_upper + nothing)
+        for row in range(3):
+            copy(found + row * BLOCK, out + (row * step + first), size)
+    release(points)

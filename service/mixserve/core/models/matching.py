@@ -1,0 +1,57 @@
+"""Puts components that could trade places in the order that the caller expects."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mixserve.core.arrays import Floats
+from mixserve.core.families.base import Family, Values
+from mixserve.core.models.blueprint import Blueprint
+
+
+def _distance(family: Family, wanted: Values, found: Values, spread: Floats) -> float:
+    distance = 0.0
+    for parameter in family.estimated:
+        if parameter.name in wanted and parameter.name in found and parameter.name != "covariance":
+            pair = [own[parameter.name] for own in (wanted, found)]
+            if parameter.is_logarithmic:
+                offset = np.diff(np.clip([parameter.coordinate(value) for value in pair], -500, 500))
+            else:
+                offset = np.subtract(*pair) / spread
+            # Shapes are estimated more loosely than places, so they only break ties.
+            share = 1e-3 if parameter.limit or (parameter.spreads and len(family.estimated) > 1) else 1.0
+            distance += share * float(np.sum(np.clip(offset, -1e100, 1e100) ** 2))
+    return distance + 1e-3 * (wanted.get("weight", found["weight"]) - found["weight"]) ** 2
+
+
+def nearest(family: Family, wanted: Sequence[Values], found: Sequence[Values], spread: Floats) -> list[int]:
+    """For each wanted component a different found one, so that they are nearest in all."""
+    from scipy.optimize import linear_sum_assignment
+
+    costs = [[_distance(family, one, other, spread) for other in found] for one in wanted]
+    return list(linear_sum_assignment(costs)[1].tolist())
+
+
+def arrange(blueprint: Blueprint, found: Sequence[Values], spread: Floats, from_start: bool) -> list[int]:
+    """For each place, the component that goes there.
+
+    A place with a start gets the component that grew from it, or else the nearest. The others are sorted by mean.
+    """
+    order = list(range(len(found)))
+    for kind in set(blueprint.kinds):
+        places = [k for k, own in enumerate(blueprint.kinds) if own == kind]
+        if len(places) == 1:
+            continue
+        family, held = blueprint.members[kind].family, blueprint.members[kind].held
+        started = [k for k in places if blueprint.members[k].values.keys() - held.keys() - {"weight"}]
+        if started and not from_start:
+            columns = nearest(
+                family, [blueprint.members[k].values for k in started], [found[j] for j in places], spread
+            )
+            for k, column in zip(started, columns, strict=True):
+                order[k] = places[column]
+        with np.errstate(over="ignore"):
+            rest = sorted(set(places) - {order[k] for k in started}, key=lambda j: (family.mean(found[j]), j))
+        for k, j in zip([k for k in places if k not in started], rest, strict=True):
+            order[k] = j
+    return order

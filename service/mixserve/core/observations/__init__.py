@@ -1,0 +1,1 @@
+"""From the caller's data to the shards that a pass reads."""

@@ -1,0 +1,163 @@
+"""The likelihood's rule for one request: which values lie on atoms, and what cell each value stands for."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from mixserve.core.arrays import Booleans, Floats
+from mixserve.core.errors import InputError
+from mixserve.core.families.base import REAL_LINE, Support
+from mixserve.core.kernels.structs import ATOMS, CELLS, GAPPY_ROWS, POINTS, ROWS, WINDOWS
+from mixserve.core.observations.intake import Intake
+from mixserve.core.observations.pieces import Piece, collapse
+
+
+@dataclass(frozen=True, slots=True)
+class Scoring:
+    """It covers every family of the request, so that all its candidates are scored alike."""
+
+    discrete: tuple[Support, ...]
+    continuous: tuple[Support, ...]
+    resolution: float = 0.0
+    cut_before_rounding: bool = False
+    """Whether truncation acted on the true values, rather than on the recorded ones."""
+
+    def on_atom(self, x: Floats) -> Booleans:
+        return _union([support.holds(x) for support in self.discrete], x)
+
+    def has_density(self, x: Floats) -> Booleans:
+        return _union([support.holds(x) for support in self.continuous], x)
+
+    def meets(self, lower: Floats, upper: Floats) -> Booleans:
+        return _union([support.meets(lower, upper) for support in self.discrete + self.continuous], lower)
+
+    def covers(self, lowest: float, highest: float) -> bool:
+        """Whether one continuous family has a density all over that range."""
+        ends = np.array([lowest, highest])
+        return any(support == REAL_LINE or support.holds(ends).all() for support in self.continuous)
+
+
+def _union(masks: list[Booleans], like: Floats) -> Booleans:
+    return reduce(np.logical_or, masks) if masks else np.zeros(like.shape, bool)
+
+
+def cell_ends(given: Piece, resolution: float) -> tuple[Floats, Floats]:
+    """What each observation stands for. The ends of an exact value are equal."""
+    lower, upper = given.columns[0], given.columns[-1]
+    half = resolution / 2 if given.kind != CELLS else np.where(lower == upper, resolution / 2, 0.0)
+    return (lower - half, upper + half) if resolution else (lower, upper)
+
+
+def log_atom_widths(x: Floats) -> Floats:
+    """On an atom, a density counts for one float64 step."""
+    return np.log(np.spacing(np.abs(x)))
+
+
+def sticks_out(intake: Intake, resolution: float) -> bool:
+    """Whether a rounded value lies outside its window, which shows that it was cut off before it was rounded."""
+    if intake.truncation is None or not resolution:
+        return False
+    (lower, upper), (low, high) = intake.given.columns[[0, -1]], intake.truncation
+    return bool((intake.informative() & (lower == upper) & ((lower <= low) | (lower > high))).any())
+
+
+def windows_of(intake: Intake, scoring: Scoring) -> Floats:
+    """The true values that would have been recorded, for each observation."""
+    assert intake.truncation is not None
+    step, (lower, upper) = scoring.resolution, intake.given.columns[[0, -1]]
+    if not step or scoring.cut_before_rounding:
+        return intake.truncation
+    with np.errstate(invalid="ignore"):
+        # Whole cells were kept or dropped: each end moves to the far border of the last cell at or below it.
+        snapped = lower + step * (np.floor((intake.truncation - lower) / step + 1e-6) + 0.5)
+    return np.where((lower == upper) & np.isfinite(intake.truncation), snapped, intake.truncation)
+
+
+def _refuse_impossible(intake: Intake, scoring: Scoring, lower: Floats, upper: Floats) -> None:
+    possible = np.where(
+        lower == upper, scoring.on_atom(lower) | scoring.has_density(lower), scoring.meets(lower, upper)
+    )
+    if (impossible := intake.informative() & ~possible).any():
+        mend = "Add a family that can, such as normal or point_mass; give the resolution; or remove it."
+        intake.refuse(impossible, f"is one that no component can produce. {mend}")
+
+
+def _cells(kind: int, lower: Floats, upper: Floats, width: Floats | float, weights: Floats | None) -> Piece:
+    return Piece(kind, np.stack(np.broadcast_arrays(lower, upper, width)), weights)
+
+
+def _by_openness(cells: Piece) -> list[Piece]:
+    """Cells open below, closed, and open above. Alike cells share a register better, and thin better."""
+    lower, upper = np.isinf(cells.columns[:2])
+    return [cells.take(lower & ~upper), cells.take(~lower & ~upper), cells.take(upper)]
+
+
+def _exact(points: Piece, scoring: Scoring) -> list[Piece]:
+    if not scoring.discrete:
+        return [points]
+    on_atom = scoring.on_atom(points.columns[0])
+    atoms = points.take(on_atom)
+    return [
+        points.take(~on_atom),
+        Piece(ATOMS, np.stack([atoms.columns[0], log_atom_widths(atoms.columns[0])]), atoms.weights),
+    ]
+
+
+def _truncate(intake: Intake, scoring: Scoring) -> tuple[Piece, Piece]:
+    """The observations as cells cut to their windows, and the windows."""
+    given, window, kept = intake.given, windows_of(intake, scoring), intake.informative()
+    lower, upper = cell_ends(given, scoring.resolution)
+    exact, cut = lower == upper, np.stack([np.maximum(lower, window[0]), np.minimum(upper, window[1])])
+    if (outside := kept & np.where(exact, (lower <= window[0]) | (lower > window[1]), cut[0] >= cut[1])).any():
+        intake.refuse(
+            outside,
+            "lies outside its truncation window (lower, upper], so it cannot have been recorded. Mend the window.",
+        )
+    _refuse_impossible(intake, scoring, *cut)
+    cells = Piece(CELLS, cut, given.weights).take(kept)
+    if window.shape[1] == 1:
+        windows = Piece(WINDOWS, window, np.array([cells.total_weight()]))
+    else:
+        windows = collapse(Piece(WINDOWS, window, given.weights).take(kept & np.isfinite(window).any(axis=0)))
+    return cells, _cells(WINDOWS, *windows.columns, windows.columns[1] - windows.columns[0], windows.weights)
+
+
+def _split_rows(rows: Piece) -> list[Piece]:
+    missing = np.isnan(rows.columns)
+    gappy = missing.any(axis=0)
+    # Rows that miss the same cells share their algebra, if they lie together.
+    order = np.flatnonzero(gappy)[np.lexsort(np.packbits(missing[:, gappy], axis=0))]
+    return [rows.take(~gappy), replace(rows.take(order), kind=GAPPY_ROWS)]
+
+
+def to_pieces(intake: Intake, kept: Piece, scoring: Scoring, has_gaps: bool, merge_ties: bool) -> list[Piece]:
+    """`kept` holds the informative observations, already collapsed if `merge_ties`."""
+    if kept.kind == ROWS:
+        return [piece for piece in (_split_rows(kept) if has_gaps else [kept]) if len(piece)]
+    windows, step = [], scoring.resolution
+    if intake.truncation is not None:
+        cells, all_windows = _truncate(intake, scoring)
+        kept, windows, step = collapse(cells) if merge_ties else cells, _by_openness(all_windows), 0.0
+    lower, upper = cell_ends(kept, step)
+    if kept.kind == POINTS and not step:
+        pieces = _exact(kept, scoring)
+        rest = pieces[0].columns[0]
+        possible = (
+            not len(rest)
+            or scoring.covers(*(rest[[0, -1]] if merge_ties else (rest.min(), rest.max())))
+            or scoring.has_density(rest).all()
+        )
+    else:
+        exact = lower == upper
+        if step and exact.any():
+            raise InputError(
+                f"The resolution {step:g} is finer than these numbers can show. Use 0 for exact data.", "/resolution"
+            )
+        width = np.where(kept.columns[0] == kept.columns[-1], step, upper - lower)
+        points = Piece(POINTS, lower[None], kept.weights).take(exact)
+        pieces = _exact(points, scoring) + _by_openness(_cells(CELLS, lower, upper, width, kept.weights).take(~exact))
+        possible = scoring.has_density(pieces[0].columns[0]).all() and scoring.meets(lower, upper)[~exact].all()
+    if not possible:
+        _refuse_impossible(intake, scoring, *cell_ends(intake.given, scoring.resolution))
+    return [piece for piece in pieces + windows if len(piece)]

@@ -1,0 +1,165 @@
+"""All the data of one fit, in memory or in partitions: their summary, their scoring rule, passes, and a sample."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from mixserve.core.control import Control
+from mixserve.core.data import Data
+from mixserve.core.errors import InputError
+from mixserve.core.families.base import Support
+from mixserve.core.kernels.structs import CELLS, WINDOWS
+from mixserve.core.observations.partitions import Partition, Partitions, Result
+from mixserve.core.observations.pieces import Piece, collapse, join
+from mixserve.core.observations.resolution import detect_step
+from mixserve.core.observations.scoring import Scoring, sticks_out
+from mixserve.core.observations.summary import check_observed, merge
+from mixserve.core.observations.thinning import MOST_IN_LINE, Sample, draw_rows, merge_alike, thin_line
+
+_MOST_SHARDS = 64
+_SHARD_CELLS = 1 << 17
+"""Numbers in a shard: enough to hide the cost of a call, few enough to share out evenly."""
+
+
+def _off_atoms(scoring: Scoring, in_order: bool, part: Partition) -> tuple[Piece, bool]:
+    """A fair sample of the values whose step is sought, and whether any value was set aside."""
+    points, _ = part.tidy(in_order)
+    x = points.columns[0]
+    aside = scoring.on_atom(x) if scoring.discrete else ~scoring.has_density(x)
+    rest = points.take(~aside)
+    if len(rest) > 20_000:
+        each = rest.total_weight() / 20_000
+        drawn = draw_rows(rest, each, np.random.default_rng(0))
+        rest = replace(drawn, weights=drawn.all_weights() * each)
+    return rest, bool(aside.any())
+
+
+def _sticks_out(resolution: float, part: Partition) -> bool:
+    return sticks_out(part.intake, resolution)
+
+
+def _on_pieces(
+    task: Callable[[Sequence[Piece]], Result], scoring: Scoring, in_order: bool, part: Partition
+) -> list[Result]:
+    pieces = part.pieces(scoring, in_order)
+    return [task(pieces)] if pieces else []
+
+
+def _thin(scoring: Scoring, part: Partition) -> tuple[list[Piece], bool]:
+    pieces = part.pieces(scoring, True)
+    thinned = [thin_line(piece) for piece in pieces]
+    if part.name is not None:  # later passes over a data set do without the sorted copy
+        part.forget()
+    return thinned, all(len(piece) <= MOST_IN_LINE for piece in pieces)
+
+
+def _draw(scoring: Scoring, in_order: bool, each: float, most: float, part: Partition) -> list[tuple[Piece, float]]:
+    """Each piece's sample, and what one unit of its weight stands for."""
+    rng, drawn = np.random.default_rng(part.index), []
+    for piece in part.pieces(scoring, in_order):
+        sample = piece if len(piece) <= most else draw_rows(piece, each, rng)
+        drawn.append((sample, piece.total_weight() / sample.total_weight()))
+    return drawn
+
+
+class Source:
+    def __init__(self, data: Data | Partitions, control: Control) -> None:
+        self.control = control
+        self._parts = Partition(data) if isinstance(data, Data) else data
+        summaries = self._map_parts(Partition.summary)
+        self._part_count = len(summaries)
+        self.summary = merge(summaries)
+        check_observed(self.summary)
+        self.scoring = Scoring((), ())
+        self._in_order = False
+        self._shards: list[list[Piece]] = []
+
+    @property
+    def inline(self) -> Partition | None:
+        """The data, if they came with the request."""
+        return self._parts if isinstance(self._parts, Partition) else None
+
+    def _map_parts(self, task: Callable[[Partition], Result]) -> list[Result]:
+        self.control.check()
+        return [task(self._parts)] if isinstance(self._parts, Partition) else self._parts.map(task)
+
+    def score_by(
+        self, discrete: Sequence[Support], continuous: Sequence[Support], resolution: float | None, lone: bool
+    ) -> None:
+        """Settle the likelihood's rule. A lone component needs no search, and so no sorted data."""
+        summary, self._in_order = self.summary, not lone and self.inline is not None
+        self.scoring = Scoring(tuple(dict.fromkeys(discrete)), tuple(dict.fromkeys(continuous)))
+        if resolution and summary.dimensions > 1:
+            raise InputError("A resolution is for one dimension. Leave it out, or fit one column.", "/resolution")
+        if resolution is not None and not 0 <= resolution <= 1e100:
+            raise InputError("The resolution must be from 0 to 1e100.", "/resolution")
+        step = self._detect() if resolution is None else float(resolution)
+        if step:
+            cut_first = summary.is_truncated and any(self._map_parts(partial(_sticks_out, step)))
+            self.scoring = replace(self.scoring, resolution=step, cut_before_rounding=cut_first)
+
+    def _detect(self) -> float:
+        summary, scoring = self.summary, self.scoring
+        if summary.dimensions > 1 or summary.has_intervals or not scoring.continuous:
+            return 0.0
+        lowest, highest = float(summary.minimum[0]), float(summary.maximum[0])
+        if not scoring.discrete and scoring.covers(lowest, highest):
+            return 0.0
+        samples, set_aside = zip(*self._map_parts(partial(_off_atoms, scoring, self._in_order)), strict=True)
+        rest = collapse(join(samples)) if len(samples) > 1 else samples[0]
+        if not scoring.discrete and not (any(set_aside) and len(rest)):
+            return 0.0
+        if not len(rest):
+            return 1.0
+        beside_counts = any(support.whole for support in scoring.discrete)
+        return detect_step(rest.columns[0], rest.all_weights(), highest - lowest, beside_counts)
+
+    def _cut_shards(self, part: Partition) -> list[list[Piece]]:
+        """Their borders depend on the data alone, so that the sums do not depend on the threads."""
+        shards = []
+        for piece in part.pieces(self.scoring, self._in_order):
+            cost = 16 if piece.kind in (CELLS, WINDOWS) else len(piece.columns) ** 1.3
+            count = min(-int(-len(piece) * cost // _SHARD_CELLS), _MOST_SHARDS)
+            rows = -(-len(piece) // (64 * (count + count % 2 * (count > 1)))) * 64
+            shards += [[piece.part(first, first + rows)] for first in range(0, len(piece), rows)]
+        return shards
+
+    def map(self, task: Callable[[Sequence[Piece]], Result]) -> list[Result]:
+        """The task's result on each shard, in order."""
+        if self.inline is None:
+            results = self._map_parts(partial(_on_pieces, task, self.scoring, self._in_order))
+            return [result for found in results for result in found]
+        self._shards = self._shards or self._cut_shards(self.inline)
+
+        def guarded(shard: list[Piece]) -> Result:
+            self.control.check()
+            return task(shard)
+
+        return self.control.workers.map(guarded, self._shards)
+
+    def sample(self, rows: int, lone: bool) -> Sample:
+        """All the data if they are few. Else a thinned line, or about `rows` random rows."""
+        if self.summary.dimensions == 1 and not lone:
+            thinned, whole = zip(*self._map_parts(partial(_thin, self.scoring)), strict=True)
+            pieces = thinned[0]
+            if len(thinned) > 1:
+                merged = merge_alike([piece for group in thinned for piece in group])
+                pieces = [thin_line(piece) for piece in merged]
+                whole = (*whole, all(len(piece) <= MOST_IN_LINE for piece in merged))
+            return Sample(pieces, all(whole), pieces)
+        draw = partial(_draw, self.scoring, self._in_order, self.summary.n / rows, 2 * rows / self._part_count)
+        drawn = [item for found in self._map_parts(draw) for item in found]
+        if self._part_count == 1 and all(each == 1 for _, each in drawn):
+            pieces = [piece for piece, _ in drawn]
+            return Sample(pieces, True, pieces)
+        return weighted_sample(drawn)
+
+
+def weighted_sample(drawn: Sequence[tuple[Piece, float]]) -> Sample:
+    """From pieces of evidence, each with what one unit of its weight stands for."""
+    scaled = [replace(piece, weights=piece.all_weights() * each) for piece, each in drawn]
+    is_whole = all(each == 1 for _, each in drawn)
+    noise = 0.0 if is_whole else max(each for _, each in drawn)
+    return Sample(merge_alike(scaled), is_whole, merge_alike([piece for piece, _ in drawn]), noise)

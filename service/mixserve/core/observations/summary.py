@@ -1,0 +1,152 @@
+"""What is known of the data before any model: their count, range, mean and covariance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixserve.core.arrays import Floats
+from mixserve.core.errors import InputError
+from mixserve.core.kernels import moments
+from mixserve.core.kernels.structs import CELLS, POINTS
+from mixserve.core.observations.intake import LARGEST_VALUE, Intake, check_size
+from mixserve.core.observations.pieces import Piece
+
+_SMALLEST_RANGE = 1e-100
+_INDEPENDENT = 1e-12
+"""The least share of a column's variance that the others must leave unexplained."""
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    n: float
+    """The weight of the observations that say anything."""
+    n_missing: float
+    figures: Floats
+    """As `moments.summarize` writes them. An interval counts as its middle, but with both its ends in the range."""
+    has_intervals: bool = False
+    is_truncated: bool = False
+    columns: tuple[str, ...] | None = None
+
+    @property
+    def dimensions(self) -> int:
+        return self.figures.shape[1]
+
+    @property
+    def minimum(self) -> Floats:
+        return self.figures[moments.LOWEST_VALUE, :]
+
+    @property
+    def maximum(self) -> Floats:
+        return self.figures[moments.HIGHEST_VALUE, :]
+
+    @property
+    def observed(self) -> Floats:
+        return self.figures[moments.OBSERVED_WEIGHT, :]
+
+    @property
+    def mean(self) -> Floats:
+        return self.figures[moments.MEAN, :]
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.dimensions > 1 and bool(self.observed.min() < self.n * (1 - 1e-12))
+
+    @property
+    def covariance(self) -> Floats:
+        return self.figures[moments.COLUMN_FIGURES :] / self.n
+
+    def scale(self) -> Floats:
+        """The covariance, with a stand-in where the data are constant."""
+        if self.dimensions > 1 or (self.maximum[0] > self.minimum[0] and self.covariance[0, 0] > 0):
+            return self.covariance
+        return np.array([[max(float(self.mean[0]) ** 2, 1e-200) if self.mean[0] else 1.0]])
+
+    def name_columns(self, indices: Sequence[int]) -> str:
+        names = [repr(self.columns[i][:60]) if self.columns else str(i) for i in indices[:12]]
+        plural = "s" * (len(indices) > 1)
+        return f"Column{plural} {', '.join(names)}{', …' * (len(indices) > 12)}{'' if self.columns else ' (counting from 0)'}"
+
+
+def _figures(piece: Piece) -> Floats:
+    d = len(piece.columns)
+    figures = np.empty((moments.COLUMN_FIGURES + d, d))
+    moments.summarize(piece.shard(), d, figures)
+    return figures
+
+
+def summarize(intake: Intake, columns: tuple[str, ...] | None = None) -> tuple[Summary, Piece]:
+    """Also the observations that say anything."""
+    given = kept = intake.given
+    if given.kind == CELLS or given.weights is not None:
+        kept = given.take(intake.informative())
+    figures = _figures(Piece(POINTS, kept.places(), kept.weights) if given.kind == CELLS else kept)
+    lowest, highest, observed = figures[: moments.MEAN].tolist()
+    total = given.total_weight()
+    if given.kind == CELLS:
+        ends = kept.columns[np.isfinite(kept.columns)]
+        figures[: moments.OBSERVED_WEIGHT, 0] = ends.min(initial=np.inf), ends.max(initial=-np.inf)
+    elif max(-min(lowest), max(highest)) > LARGEST_VALUE:
+        check_size(intake, given.columns)
+    missing = total * len(observed) - sum(observed)
+    if missing > 1e-12 * total and kept is given:
+        kept = given.take(intake.informative())
+    n = total if kept is given else kept.total_weight()
+    missing = missing if missing > 1e-12 * total else 0.0
+    return Summary(n, missing, figures, given.kind == CELLS, intake.truncation is not None, columns), kept
+
+
+def merge(parts: Sequence[Summary]) -> Summary:
+    if len(parts) == 1:
+        return parts[0]
+    figures = parts[0].figures.copy()
+    observed = np.array([part.observed for part in parts])
+    means, origin = np.array([part.mean for part in parts]), max(parts, key=lambda part: part.n).mean
+    mean = origin + (observed * (means - origin)).sum(axis=0) / np.maximum(observed.sum(axis=0), 1e-300)
+    offsets = np.sqrt(observed) * (means - mean)
+    figures[moments.LOWEST_VALUE] = np.min([part.minimum for part in parts], axis=0)
+    figures[moments.HIGHEST_VALUE] = np.max([part.maximum for part in parts], axis=0)
+    figures[moments.OBSERVED_WEIGHT], figures[moments.MEAN] = observed.sum(axis=0), mean
+    within = np.sum([part.figures[moments.COLUMN_FIGURES :] for part in parts], axis=0)
+    figures[moments.COLUMN_FIGURES :] = within + np.einsum("pi,pj->ij", offsets, offsets)
+    n, missing = sum(part.n for part in parts), sum(part.n_missing for part in parts)
+    truncated = any(part.is_truncated for part in parts)
+    return Summary(n, missing, figures, parts[0].has_intervals, truncated, parts[0].columns)
+
+
+def check_observed(summary: Summary) -> None:
+    if not summary.n > 1e-100:
+        raise InputError("There are no observations. Give at least one value, with a weight above 0.", "/data")
+    lowest, highest, observed = summary.figures[: moments.MEAN].tolist()
+    if empty := [j for j, weight in enumerate(observed) if weight == 0]:
+        raise InputError(f"{summary.name_columns(empty)}: every value is missing. Leave it out.", "/data")
+    if tiny := [
+        j for j, (low, high) in enumerate(zip(lowest, highest, strict=True)) if 0 < high - low < _SMALLEST_RANGE
+    ]:
+        detail = f"{summary.name_columns(tiny)}: the range is below {_SMALLEST_RANGE:g}, where squares vanish. Rescale the data."
+        raise InputError(detail, "/data")
+
+
+def check_spread(summary: Summary, correlated: bool) -> None:
+    """Refuse data on which a normal's likelihood has no maximum."""
+    lowest, highest = summary.figures[: moments.OBSERVED_WEIGHT].tolist()
+    if constant := [j for j, (low, high) in enumerate(zip(lowest, highest, strict=True)) if low == high]:
+        what = (
+            f"{summary.name_columns(constant)}: constant"
+            if summary.dimensions > 1 or summary.columns
+            else "The data are constant"
+        )
+        mend = "Leave such columns out." if summary.dimensions > 1 else "Give at least two different values."
+        raise InputError(f"{what}, so the variance is 0 and the likelihood has no maximum. {mend}", "/data")
+    if not correlated or summary.dimensions == 1:
+        return
+    spread = np.sqrt(summary.covariance.diagonal())
+    variances, axes = np.linalg.eigh(summary.covariance / np.outer(spread, spread))
+    # Values with a large offset were rounded when stored, which blurs an exact dependence.
+    blur = ((np.spacing(np.abs(summary.mean)) / spread) ** 2) @ axes**2
+    if (flat := variances < _INDEPENDENT + np.minimum(blur, 1e-4)).any():
+        involved = np.flatnonzero(np.abs(axes[:, flat]).max(axis=1) > 1e-4).tolist()
+        few = summary.n <= summary.dimensions
+        mend = f"Give more than {summary.dimensions} rows" if few else "Leave one of them out"
+        detail = f"{summary.name_columns(involved)} are linearly dependent, so the likelihood has no maximum."
+        raise InputError(f'{detail} {mend}, or use covariance_type "diagonal".', "/data")

@@ -1,0 +1,203 @@
+"""Studies of the fit itself: how it depends on the start, and how well it recovers a known model."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mixserve.core.control import Control, Workers
+from mixserve.core.data import Data
+from mixserve.core.errors import InputError
+from mixserve.core.fit import fit_mixture, pose, present, solve
+from mixserve.core.fitting.clock import Clock
+from mixserve.core.fitting.em import Fit
+from mixserve.core.fitting.problem import Components, Problem
+from mixserve.core.fitting.report import search_report
+from mixserve.core.fitting.search import RANDOM, Search
+from mixserve.core.kernels import run as machine
+from mixserve.core.models.blueprint import Blueprint
+from mixserve.core.models.entries import Entry, expand, read_model
+from mixserve.core.models.matching import nearest
+from mixserve.core.observations.partitions import Partitions
+from mixserve.core.options import DEFAULTS, FitOptions
+from mixserve.core.results import (
+    Component,
+    FitResult,
+    Notice,
+    RecoveredParameter,
+    Recovery,
+    Sensitivity,
+    SensitivityRun,
+)
+from mixserve.core.simulation import draw, fresh_seed
+
+Start = Sequence[Mapping[str, Any]]
+_RANDOM_STARTS = 20
+_SAME_OPTIMUM = 0.01
+
+
+def _started(problem: Problem, best: Blueprint, start: Start, pointer: str) -> list[Entry]:
+    """The start's components, holding what the request holds."""
+    entries, unmatched = problem.read(start, pointer), list(best.members)
+    members = expand(entries, [entry.counts[0] for entry in entries])
+    wanted = sorted(member.family.name for member in unmatched)
+    if any(entry.is_choice for entry in entries) or sorted(member.family.name for member in members) != wanted:
+        raise InputError(f"A start needs the components of the fitted model: {', '.join(wanted[:30])}.", pointer)
+    for k, member in enumerate(members):
+        like = unmatched.pop(next(j for j, other in enumerate(unmatched) if other.family is member.family))
+        members[k] = replace(member, values={**member.values, **like.held}, fixed=member.fixed | like.fixed)
+    return members
+
+
+def study_sensitivity(
+    data: Data | Partitions | ArrayLike,
+    components: Components = None,
+    options: FitOptions = DEFAULTS,
+    starts: Sequence[Start] | None = None,
+    random_starts: int | None = None,
+    control: Control | None = None,
+) -> Sensitivity:
+    """One run of EM from each start, beside the global search. Without `components`, the first start names them."""
+    problem = pose(
+        data, starts[0] if components is None and starts else components, replace(options, search="global"), control
+    )
+    best, best_fit = solve(problem)
+    shape = best_fit.blueprint
+    problem.clock = Clock(problem.source.control, options.time_limit)
+    problem.options = replace(
+        options, include=[name for name in options.include if name in ("trace", "standard_errors")]
+    )
+    blueprints = [
+        problem.blueprint(_started(problem, shape, start, f"/starts/{i}"), shape.covariance_type)
+        for i, start in enumerate(starts or ())
+    ]
+    plain = problem.blueprint([replace(member, values=member.held) for member in shape.members], shape.covariance_type)
+    random_count = random_starts or (0 if starts else _RANDOM_STARTS)
+    sample = problem.ground
+
+    def run(index: int) -> tuple[SensitivityRun, Fit]:
+        is_given = index < len(blueprints)
+        blueprint = blueprints[index] if is_given else plain
+        search = Search(sample, blueprint, replace(options, seed=options.seed * 1_000_003 + index), problem.clock)
+        fit, start = problem.run_local(search, None if is_given else [RANDOM])
+        if fit.ending == machine.IMPOSSIBLE:
+            raise InputError(
+                "This start gives some of the data probability 0. Move it nearer to them.", f"/starts/{index}"
+            )
+        result = present(problem, fit, search_report(fit, None, [search], True))
+        return SensitivityRun(
+            **result, start={"components": blueprint.components(blueprint.decode(start))}, gap=0.0
+        ), fit
+
+    runs, fits = zip(*problem.source.control.workers.map(run, range(len(blueprints) + random_count)), strict=True)
+    top = max(fits, key=lambda fit: fit.rank)
+    if top.is_sound and top.rank > (best_fit.is_sound, best_fit.log_likelihood + _SAME_OPTIMUM):  # the search missed it
+        problem.options = options
+        best = present(
+            problem, top, search_report(top, None, (), True) | {"starts": best["search"]["starts"] + len(runs)}
+        )
+    for result in runs:
+        result["gap"] = best["log_likelihood"] - result["log_likelihood"]
+    reached = sum(abs(result["gap"]) < _SAME_OPTIMUM for result in runs) / len(runs)
+    return Sensitivity(best=best, runs=list(runs), reached_best=reached)
+
+
+def _scalars(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
+    """Each number of a parameter, with its name. Of a matrix, the lower triangle."""
+    if depth == 0:
+        yield name, value
+    for i, row in enumerate(value if depth else ()):
+        yield from _scalars(f"{name}[{i}]", row if depth == 1 else row[: i + 1], depth - 1)
+
+
+def _matched(truth: Sequence[Entry], result: FitResult) -> list[int]:
+    order, found = list(range(len(truth))), result["model"]["components"]
+    kinds = [(entry.family, entry.as_vector, entry.held) for entry in truth]
+    spread = np.sqrt(np.mean([np.diagonal(entry.values.get("covariance", [[1.0]])) for entry in truth], axis=0))
+    for first in {kinds.index(kind) for kind in kinds}:
+        places = [k for k, kind in enumerate(kinds) if kind == kinds[first]]
+        columns = nearest(truth[first].family, [truth[k].values for k in places], [found[k] for k in places], spread)
+        for k, column in zip(places, columns, strict=True):
+            order[k] = places[column]
+    return order
+
+
+def _summarize(
+    model: Sequence[Component], truth: Sequence[Entry], results: Sequence[FitResult]
+) -> list[RecoveredParameter]:
+    true: dict[tuple[int, str], float] = {}
+    estimates, covered = defaultdict(list), defaultdict(list)
+    for result in results:
+        for k, j in enumerate(_matched(truth, result)):
+            for name in [name for name in model[k] if name != "family" and name not in truth[k].held]:
+                depth, intervals = np.ndim(model[k][name]), result["confidence_intervals"][j][name]
+                true |= {(k, label): value for label, value in _scalars(name, model[k][name], depth)}
+                for label, value in _scalars(name, result["model"]["components"][j][name], depth):
+                    estimates[k, label].append(value)
+                for label, (low, high) in _scalars(name, intervals, depth) if intervals else ():
+                    covered[k, label].append(low <= true[k, label] <= high)
+    summaries = []
+    for (k, label), value in true.items():
+        errors, hits = np.array(estimates[k, label]) - value, covered[k, label]
+        bias, rmse = float(errors.mean()), float(np.hypot.reduce(errors, initial=0)) / math.sqrt(len(errors))
+        coverage = sum(hits) / len(hits) if hits else None
+        summaries.append(
+            RecoveredParameter(
+                component=k, parameter=label, truth=value, mean=value + bias, bias=bias, rmse=rmse, coverage=coverage
+            )
+        )
+    return summaries
+
+
+def study_recovery(
+    model: Mapping[str, Any],
+    n: int,
+    replicates: int,
+    seed: int | None = None,
+    options: FitOptions = DEFAULTS,
+    control: Control | None = None,
+) -> Recovery:
+    """Simulate and refit, many times. The fits know the families, but nothing of the true values."""
+    control, truth, seed = control or Control(), read_model(model), fresh_seed() if seed is None else seed
+    components = Blueprint(truth, "full", np.eye(truth[0].dimensions)).components([entry.values for entry in truth])
+    asked = [{"family": component["family"], **entry.held} for component, entry in zip(components, truth, strict=True)]
+    step = options.resolution or 0.0
+    each, clock = replace(options, include=["standard_errors"], resolution=step), Clock(control, options.time_limit)
+    serial = control.on(Workers(1)) if replicates > control.workers.threads else control
+
+    def replicate(index: int) -> FitResult | InputError | None:
+        if index and clock.is_out():
+            return None
+        x = draw(truth, n, np.random.default_rng([seed, index]))[0]
+        try:
+            return fit_mixture(np.rint(x / step) * step if step else x, asked, each, serial)
+        except InputError as error:
+            return error
+
+    done = [outcome for outcome in control.workers.map(replicate, range(replicates)) if outcome is not None]
+    if (
+        refusals := [outcome for outcome in done if isinstance(outcome, InputError)]
+        if all(isinstance(o, InputError) for o in done)
+        else []
+    ):
+        raise InputError(f"No sample of {n} from this model could be fitted. {refusals[0].detail}", "/n")
+    results = [outcome for outcome in done if not isinstance(outcome, InputError) and outcome["converged"]]
+    notices = []
+    if len(done) < replicates:
+        message = f"time_limit allowed {len(done)} of {replicates} replicates. Raise it, or ask for fewer."
+        notices.append(Notice(code="time_limit", message=message))
+    if len(results) < len(done):
+        message = f"{len(done) - len(results)} of {len(done)} replicates had no sound, converged fit, and are left out. A larger n helps."
+        notices.append(Notice(code="not_converged", message=message))
+    return Recovery(
+        parameters=_summarize(components, truth, results),
+        n=n,
+        replicates=len(done),
+        converged=len(results),
+        seed=seed,
+        warnings=notices,
+    )
