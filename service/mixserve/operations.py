@@ -117,7 +117,8 @@ def simulate_chunks(request: requests.SimulateRequest, seed: int, context: Conte
     check_limit(request.n, context.settings, "max_draws", "draws", "/n")
     check_limit(request.n * dimensions, context.settings, "max_response_values", "values in a response", "/n")
     context.reserve(min(16 * request.n * dimensions, context.settings.threads * _STREAM_BYTES))
-    return core.simulate_chunks(model, request.n, seed, context.control)
+    # The draws outlive the call, and stop when they are no longer read, so the call's control is not theirs.
+    return core.simulate_chunks(model, request.n, seed, Control(context.control.workers))
 
 
 def simulate(request: requests.SimulateRequest, context: Context) -> Result:

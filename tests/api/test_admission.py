@@ -80,7 +80,7 @@ async def test_long_work_goes_on_unbroken_if_there_is_room():
 
 
 @run
-async def test_work_that_ends_as_it_is_stopped_may_still_stream():
+async def test_work_that_ends_as_it_is_stopped_keeps_its_result():
     admission, works = await taken()
     job = admission.new_job()
 
@@ -90,7 +90,6 @@ async def test_work_that_ends_as_it_is_stopped_may_still_stream():
         return "answer"
 
     assert await admission.run(end_when_stopped, job, 10) == "answer"
-    assert not job.control.cancelled
     await finish(*works)
 
 

@@ -140,9 +140,7 @@ class Admission:
                 if self.long.is_taken():
                     job.control.cancel()
                     with suppress(Cancelled):
-                        result = await self._finish(running, job)
-                        job.control.cancelled = job.abandoned  # it ended first, and a streamed answer goes on
-                        return result
+                        return await self._finish(running, job)
                     if job.abandoned:
                         raise Cancelled
                     job.control, running = Control(self._workers), None
