@@ -1,6 +1,5 @@
 """What happens to a data set's tasks when the cluster misbehaves."""
 
-import gc
 import os
 import signal
 import threading
@@ -50,7 +49,6 @@ def assert_workers_come_free(cluster, seconds=3):
     def busy(dask_worker):
         from mixserve.backends.shelf import _shelves
 
-        gc.collect()
         return len(dask_worker.state.tasks) + sum(shelf.held for shelf in _shelves)
 
     deadline = time.monotonic() + seconds

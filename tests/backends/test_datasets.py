@@ -1,6 +1,5 @@
 """Every back end hands each row to a task once and in order, names the file at fault, and frees its memory."""
 
-import gc
 import weakref
 from operator import attrgetter
 
@@ -97,7 +96,6 @@ def test_what_fits_is_kept_and_the_rest_streamed(tmp_path):
         write(tmp_path / f"{name}.parquet", x=np.arange(1000.0))
 
     def alive(references):
-        gc.collect()
         return sum(reference() is not None for reference in references)
 
     def watch(partition):

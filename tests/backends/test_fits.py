@@ -12,6 +12,7 @@ from pytest import approx
 from benchmarks.clusters import running_cluster
 from mixserve import core
 from mixserve.backends.datasets import open_dataset
+from mixserve.core.families import FAMILIES
 from mixserve.schemas.data import Dataset
 from mixserve.settings import Settings
 
@@ -84,6 +85,19 @@ def test_intervals_and_truncation(make_client, root, columns, backend):
     options = {"components": 2, "truncation": {"lower": float(columns["low"].min())}}
     expected = post(client, data={"lower": columns["low"].tolist(), "upper": columns["high"].tolist()}, **options)
     assert_same_fit(post(client, data=files(lower="low", upper="high"), **options), expected)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family_on_the_cluster(make_client, cluster, tmp_path, family):
+    random = np.random.default_rng(3)
+    x = np.sort(random.negative_binomial(4, 0.4, 6000) if FAMILIES[family].discrete else random.beta(2, 5, 6000))
+    for number, part in enumerate(np.split(x, 3)):
+        pq.write_table(pa.table({"x": part}), tmp_path / f"{number}.parquet")
+    components = [{"family": family, **({"trials": 100} if family == "binomial" else {})}]
+    components += [{"family": "poisson"}] * (family == "point_mass")
+    client = make_client(data_root=str(tmp_path), dask_scheduler=cluster.address)
+    expected = post(client, data=x.tolist(), components=components)
+    assert_same_fit(post(client, data=files(), components=components), expected)
 
 
 def test_a_killed_worker_changes_nothing(root, inline):

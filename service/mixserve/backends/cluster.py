@@ -45,6 +45,8 @@ class Cluster:
         self._client: Any = None
         # Dask's blocking client can wait for ever on a scheduler that hangs, so the asynchronous one runs on a thread.
         self._loop = asyncio.new_event_loop()
+        # An abandoned gather leaves failed tasks behind, which would be logged as errors.
+        self._loop.set_exception_handler(lambda loop, context: None)
         self._thread = threading.Thread(target=self._serve, name="mixserve-dask", daemon=True)
         self._thread.start()
         try:
