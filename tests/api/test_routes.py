@@ -178,7 +178,7 @@ def test_one_bad_item_spoils_no_other(client):
 
 
 def test_groups_of_a_table(client):
-    body, headers = "site,x\nb,1\n=a,5\nb,3\n=a,9\nc,2\n", {"content-type": CSV}
+    body, headers = "site,x\nb,1\n=a,5\nb,3\n=a,9\nc,NA\n", {"content-type": CSV}
     results = ok(client.post("/fit/batch?group_by=site&components=1", content=body, headers=headers))["results"]
     assert [(outcome["id"], means(outcome["result"])) for outcome in results[:2]] == [("b", [2]), ("=a", [7])]
     answer = client.post("/fit/batch?group_by=site&components=1", content=body, headers={**headers, "accept": CSV})

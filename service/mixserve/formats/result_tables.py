@@ -28,7 +28,7 @@ def batch_table(batch: Result) -> list[Columns]:
     rows = []
     for outcome in batch["results"]:
         own = _component_rows(outcome["result"]) if "result" in outcome else [{"problem": outcome["problem"]["detail"]}]
-        rows += [{"id": str(outcome["id"]), **row} for row in own]
+        rows += [{"id": str(outcome["id"]), "problem": "", **row} for row in own]
     return _columns(rows)
 
 
