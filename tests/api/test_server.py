@@ -70,6 +70,18 @@ def test_a_body_past_the_limit_is_refused_before_it_is_sent(server):
         assert caller.recv(100).startswith(b"HTTP/1.1 413")
 
 
+def test_broken_http_gets_a_problem_document(server):
+    with connect(server, b"POST /fit/normal?columns=a b HTTP/1.1\r\n\r\n") as caller:
+        head, body = caller.makefile("rb").read().split(b"\r\n\r\n")
+    assert b"application/problem+json" in head
+    assert json.loads(body)["status"] == 400
+
+
+def test_an_offer_of_http_2_is_passed_over(server):
+    offer = {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c", "http2-settings": ""}  # as Java's client makes
+    assert server.client().post("/fit/normal", json={"data": [1, 3]}, headers=offer).json()["mean"] == 2
+
+
 def test_sigterm_fails_readiness_finishes_the_work_and_exits_0(make_server):
     server = make_server()
     client = server.client()

@@ -2,17 +2,51 @@
 
 import logging
 import os
+import re
 import sys
 from types import FrameType
 
+import orjson
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from mixserve.api.answers import PROBLEM
 from mixserve.api.app import create_app
 from mixserve.api.logs import configure_logs
 from mixserve.api.service import Service
+from mixserve.problems import problem
 from mixserve.settings import Settings
 
+_HTTP_2_OFFER = re.compile(rb"\r\nupgrade: *h2c(?=\r\n)", re.IGNORECASE)
+
 log = logging.getLogger("mixserve")
+
+
+class _Protocol(HttpToolsProtocol):
+    _is_between_requests = True
+
+    def data_received(self, data: bytes) -> None:
+        # Java's client and curl --http2 offer an upgrade, and the parser then drops the body.
+        if self._is_between_requests and (offer := _HTTP_2_OFFER.search(data, 0, data.find(b"\r\n\r\n") + 2)):
+            data = data[: offer.start()] + data[offer.end() :]
+        super().data_received(data)
+
+    def on_message_begin(self) -> None:
+        self._is_between_requests = False
+        super().on_message_begin()
+
+    def on_message_complete(self) -> None:
+        self._is_between_requests = True
+        super().on_message_complete()
+
+    def send_400_response(self, msg: str) -> None:
+        mend = "Percent-encode the URL and keep it under 64 KB; long options go in the body."
+        body = orjson.dumps(problem(400, f"The request is not valid HTTP. {mend}"))
+        head = (
+            f"HTTP/1.1 400 Bad Request\r\ncontent-type: {PROBLEM}\r\ncontent-length: {len(body)}\r\nconnection: close"
+        )
+        self.transport.write(head.encode() + b"\r\n\r\n" + body)
+        self.transport.close()
 
 
 class _Server(uvicorn.Server):
@@ -44,6 +78,7 @@ def serve(host: str = "127.0.0.1", port: int = 8000, settings: Settings | None =
         app,
         host,
         port,
+        http=_Protocol,
         ws="none",
         log_config=None,
         access_log=False,

@@ -110,7 +110,9 @@ def _describe(work: Work, schemas: dict[str, Any]) -> dict[str, Any]:
 def _parameter(name: str, field: dict[str, Any]) -> dict[str, Any]:
     # No default is stated: a generated client would send it, beside the value in its JSON body.
     schema = {
-        key: value for key, value in field.get("anyOf", [field])[0].items() if key not in ("default", "description")
+        key: value
+        for key, value in field.get("anyOf", [field])[0].items()
+        if key not in ("default", "description", "maxItems")
     }
     description = _QUERY_TEXT.get(name, field.get("description", ""))
     schema = {"type": "string"} if name in _QUERY_TEXT else schema
