@@ -65,7 +65,7 @@ class Settings(BaseModel):
     threads: Count = Field(default_factory=available_cores)
     memory: Size = Field(default_factory=lambda: available_memory() * 6 // 10)
     max_queue: int = Field(default=32, ge=0)
-    max_quick_queue: int = Field(default=512, ge=0)
+    max_quick_queue: int = Field(default=256, ge=0)
     queue_timeout: Seconds = 60
     client_timeout: Seconds = 30
     drain_time: float = Field(default=0, ge=0, allow_inf_nan=False)

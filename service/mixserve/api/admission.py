@@ -6,6 +6,8 @@ again. Work has no side effects, so only that moment is lost.
 """
 
 import asyncio
+import os
+import sys
 import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -110,6 +112,13 @@ class Lane:
             self.waiting -= 1
 
 
+def _give_way() -> None:
+    """Lets the event loop, which answers probes, take a core from this thread and from those that it starts."""
+    if sys.platform == "linux":  # elsewhere a priority belongs to the whole process
+        with suppress(OSError):
+            os.nice(5)
+
+
 class Admission:
     def __init__(self, settings: Settings) -> None:
         self.memory = Memory(settings.memory)
@@ -117,8 +126,8 @@ class Admission:
         self.long = Lane(max(settings.threads, 2), settings.max_queue, settings.queue_timeout)
         self._max_run_time = settings.max_run_time
         self._workers = Workers(settings.threads)
-        self._threads = ThreadPoolExecutor(self.quick.places + self.long.places, thread_name_prefix="mixserve-request")
-        self.writers = ThreadPoolExecutor(settings.threads, thread_name_prefix="mixserve-response")
+        self._threads = ThreadPoolExecutor(self.quick.places + self.long.places, "mixserve-request", _give_way)
+        self.writers = ThreadPoolExecutor(settings.threads, "mixserve-response", _give_way)
         """For the further pieces of large responses, so that a slow reader holds no place in a lane."""
 
     def new_job(self) -> Job:
