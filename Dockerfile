@@ -16,6 +16,8 @@ RUN MIXSERVE_CACHE_DIR=/opt/mixserve/cache /opt/mixserve/bin/python -c "import m
 FROM ${BASE}
 COPY --from=build /opt/mixserve /opt/mixserve
 ENV PATH=/opt/mixserve/bin:$PATH MIXSERVE_CACHE_DIR=/opt/mixserve/cache HOME=/tmp
+# Matplotlib must write its list of fonts somewhere, and this stays writable in a read-only container.
+ENV MPLCONFIGDIR=/dev/shm/matplotlib
 USER 10001:10001
 EXPOSE 8000
 HEALTHCHECK --interval=15s --timeout=5s --start-period=90s \

@@ -17,7 +17,7 @@ from mixserve.settings import Settings
 Request = TypeVar("Request", bound=Schema)
 
 _ARRAYS_PER_ITEM = 5
-_LIST_OPTIONS = ("include", "probabilities")
+_LIST_OPTIONS = ("include", "probabilities", "dimensions")
 _SHORTHAND = re.compile(r"(?:([a-z_]+)(?::|$))?(?:(\d{1,15})(?:(?:-|\.\.)(\d{1,15}))?)?")
 
 
@@ -55,13 +55,13 @@ def options_from_text(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
     """Options as a query string or a form gives them. A value is JSON where it reads as JSON, and otherwise text."""
     options: dict[str, Any] = {}
     for name, text in pairs:
-        if name == "columns":
+        if name in ("columns", "axis_labels"):
             options.setdefault(name, []).append(text)
         elif name in _LIST_OPTIONS:
             options.setdefault(name, []).extend(_value(word) for word in text.split(",") if word)
         elif name in options:
             raise InputError(f"The option {quoted(name)} is given twice. Give it once.", f"/{name[:40]}")
-        elif name in GroupRoles.model_fields:
+        elif name == "title" or name in GroupRoles.model_fields:
             options[name] = text
         else:
             options[name] = parse_components(text) if name == "components" else _value(text)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mixserve import core
+from mixserve import core, plots
 from mixserve.core.control import Control
 from mixserve.core.data import Data
 from mixserve.core.errors import InputError
@@ -19,6 +19,7 @@ from mixserve.problems import REFUSALS, problem_of
 from mixserve.schemas import requests
 from mixserve.schemas.base import Schema
 from mixserve.schemas.data import DataFields, Dataset, Intervals, Loaded
+from mixserve.schemas.plots import PlotRequest
 from mixserve.settings import Settings
 
 Result = dict[str, Any]
@@ -26,6 +27,7 @@ Result = dict[str, Any]
 
 _STREAM_BYTES = 16_000_000
 """The draws that one thread makes ahead of a reader, and their text."""
+_FIGURE_BYTES = 15_000_000
 _OPTION_NAMES = frozenset(option.name for option in fields(FitOptions))
 
 
@@ -150,6 +152,25 @@ def evaluate(request: requests.EvaluateRequest, context: Context) -> Result:
     data = loaded.data if loaded else None
     result = core.evaluate(model, data, request.probabilities, request.resolution, context.control)
     return _with_source(result, loaded) if loaded else dict(result)
+
+
+def plot(request: PlotRequest, format: plots.Format, context: Context) -> bytes:
+    model, reference = plain(request.model), plain(request.reference) if request.reference else None
+    check_model(model, context.settings)
+    if reference:
+        check_model(reference, context.settings, "/reference")
+    has_data = request.truncation or request.data is not None or request.sample_weights is not None
+    data = load(request).data if has_data else None
+    n, dimensions = shape_of(data) if data else (0, 1)
+    context.reserve(_FIGURE_BYTES + 8 * n * (2 * dimensions + 16))
+    looks = {name: getattr(request, name) for name in ("axis_labels", "dimensions", "resolution", "scale", "width")}
+    return plots.plot(model, data, reference, request.kind, format, request.title, **looks, control=context.control)
+
+
+def describe_data(request: requests.DescribeRequest, context: Context) -> Result:
+    loaded = load(request)
+    rows, dimensions = shape_of(loaded.data)
+    return _with_source({"rows": rows, "dimensions": dimensions}, loaded)
 
 
 def study_sensitivity(request: requests.SensitivityRequest, context: Context) -> Result:

@@ -12,7 +12,7 @@ from starlette.middleware.cors import CORSMiddleware
 from mixserve import __version__
 from mixserve.api.answers import problem_response
 from mixserve.api.middleware import Guarded, Observed
-from mixserve.api.routes import fits, health, models
+from mixserve.api.routes import fits, health, models, pages, views
 from mixserve.api.service import Service
 from mixserve.api.spec import build_spec
 from mixserve.problems import Refusal
@@ -43,7 +43,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         exception_handlers={HTTPException: _refuse},
     )
     app.state.service = service
-    for routes in (fits, models, health):
+    for routes in (fits, models, views, health, pages):
         app.include_router(routes.router)
     app.openapi = cache(partial(build_spec, app, needs_key=bool(settings.api_keys)))  # type: ignore[method-assign]
 

@@ -141,6 +141,10 @@ class EvaluateRequest(DataFields):
     resolution: float = Field(0, ge=0, description="The step that the data were recorded in; 0 is exact.")
 
 
+class DescribeRequest(RequiredData):
+    model_config = _examples({"data": [[1, 2], [3, 5], [4, 4]]})
+
+
 class SensitivityRequest(MixtureRequest):
     model_config = _examples({"data": _WAITS, "components": 2, "random_starts": 3})
 

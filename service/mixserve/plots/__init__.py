@@ -1,0 +1,72 @@
+"""Pictures of a model and its data. Matplotlib loads with the first one."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from numpy.typing import ArrayLike
+
+from mixserve.core import Control, Data, InputError
+from mixserve.core.observations.intake import as_data, check_size, take_in
+from mixserve.plots.mixture import Mixture
+from mixserve.plots.subject import Subject
+from mixserve.schemas.plots import DEFAULT_WIDTH, MOST_DIMENSIONS, Kind, Scale
+
+Format = Literal["svg", "png"]
+FORMATS: dict[str, Format] = {"image/svg+xml": "svg", "image/png": "png"}
+_DEFAULT_DIMENSIONS = 5
+
+
+def plot(
+    model: Mapping[str, Any],
+    data: Data | ArrayLike | None = None,
+    reference: Mapping[str, Any] | None = None,
+    kind: Kind = "mixture",
+    format: Format = "svg",
+    title: str | None = None,
+    *,
+    axis_labels: Sequence[str] | None = None,
+    dimensions: Sequence[int] | None = None,
+    resolution: float | None = None,
+    scale: Scale = "auto",
+    width: int = DEFAULT_WIDTH,
+    control: Control | None = None,
+) -> bytes:
+    """The bytes of an SVG or PNG file. docs/plots.md describes the options. Any thread may call it."""
+    control = control or Control()
+    fitted = Mixture.read(model, "/model", control)
+    truth = None if reference is None else Mixture.read(reference, "/reference", control)
+    d = fitted.dimensions
+    if truth and truth.dimensions != d:
+        detail = f"The reference has {truth.dimensions} dimensions, but the model has {d}. Make them agree."
+        raise InputError(detail, "/reference")
+    given = None if data is None else as_data(data)
+    intake = None if given is None else take_in(given)
+    if intake:
+        if intake.dimensions != d:
+            mend = "Name the model's columns, or make them agree."
+            raise InputError(f"The data have {intake.dimensions} dimensions, but the model has {d}. {mend}", "/data")
+        if given and given.values is not None:
+            check_size(intake, intake.given.columns)
+        if not intake.informative().any():
+            raise InputError("Every value is missing or has no weight. Give data, or leave them out.", "/data")
+    names = axis_labels or (given and given.columns) or (["x"] if d == 1 else [f"x{j + 1}" for j in range(d)])
+    if len(names) != d:
+        raise InputError(f"There are {len(names)} labels for {d} dimensions. Give one for each.", "/axis_labels")
+    shown = list(dimensions or range(min(d, 2 if kind == "components" else _DEFAULT_DIMENSIONS)))
+    if len(set(shown)) < len(shown) or len(shown) > MOST_DIMENSIONS or not 0 <= min(shown) <= max(shown) < d:
+        raise InputError(f"Name up to {MOST_DIMENSIONS} different dimensions, from 0 to {d - 1}.", "/dimensions")
+    if resolution and (d > 1 or resolution > 1e100):
+        raise InputError("A resolution is for one dimension, and must be from 0 to 1e100.", "/resolution")
+    if scale == "log" and d > 1:
+        raise InputError("A log scale is for one dimension. Leave scale out.", "/scale")
+
+    from mixserve.plots import kinds, sheet
+
+    subject = Subject(fitted, truth, intake, list(names), resolution, scale)
+    with sheet.new_sheet(width, title) as page:
+        control.check()
+        if len(shown) < d and not dimensions:
+            page.note(f"The first {len(shown)} of {d} dimensions are drawn.")
+        kinds.draw(page, subject, kind, shown)
+        control.check()
+        return page.save(format)

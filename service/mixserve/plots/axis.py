@@ -1,0 +1,121 @@
+"""The stretch of the line that a plot shows, and where to cut it."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixserve.core import InputError
+from mixserve.core.arrays import Floats
+from mixserve.plots.mixture import FARTHEST, Mixture
+from mixserve.plots.sample import Tally
+from mixserve.schemas.plots import Scale
+
+Member = tuple[Mixture, int]
+
+_LEVELS = [0.001, 0.25, 0.5, 0.75, 0.99, 0.999]
+_FENCE = 6
+"""In interquartile ranges. What lies further from the data's middle, and from every component's, is left off."""
+_LONG_TAIL = 12
+"""The 99th percentile over the median, from which a log scale is chosen. An exponential has 6.6."""
+_CURVE_LEVELS = 1 / (1 + np.exp(-np.linspace(-9, 9, 61)))
+_CURVE_POINTS = 700
+_MOST_BARS = 120
+
+
+@dataclass(frozen=True, slots=True)
+class Axis:
+    low: float
+    high: float
+    is_log: bool = False
+
+    def place(self, x: Floats) -> Floats:
+        """Where values lie, in the axis's own measure."""
+        return np.log10(np.maximum(x, 1e-300)) if self.is_log else x
+
+    def spaced(self, count: int) -> Floats:
+        return (np.geomspace if self.is_log else np.linspace)(self.low, self.high, count)
+
+    def grid(self, members: Sequence[Member], jumps: Sequence[float] | Floats = ()) -> Floats:
+        """Points that trace even the narrowest component, and both sides of each jump."""
+        ends = np.array([*jumps, *(end for mixture, k in members for end in mixture.entries[k].support[:2])])
+        parts = [self.spaced(_CURVE_POINTS), ends, np.nextafter(ends, -np.inf), np.nextafter(ends, np.inf)]
+        x = np.unique(np.concatenate(parts + [mixture.quantiles(k, _CURVE_LEVELS) for mixture, k in members]))
+        return np.extract((x >= self.low) & (x <= self.high) & ((x == 0) | (np.abs(x) > 1e-300)), x)
+
+    def bins(self, count: float, step: float, finest: float, origin: float | None) -> Floats:
+        """Edges for `count` values. Each bin holds a whole number of steps, so that rounding leaves no comb.
+
+        `finest` is the width, in the axis's measure, that the narrowest feature needs. One edge is at `origin`.
+        """
+        span = float(np.ptp(self.place(np.array([self.low, self.high]))))
+        usual = 2.8 * count ** (1 / 3)
+        bars = min(max(usual, min(span / max(finest, 1e-300), 3 * usual, count / 4), 5), _MOST_BARS)
+        if self.is_log:
+            edges = self.spaced(round(bars) + 1)
+            return np.unique(np.maximum((np.floor(edges / step) + 0.5) * step, self.low)) if step else edges
+        width = span / bars
+        if step > width / 1000:
+            width, origin = step * max(round(width / step), 1), (math.floor((origin or 0) / step + 1e-6) + 0.5) * step
+        origin = origin or 0.0
+        first, last = math.floor((self.low - origin) / width), math.ceil((self.high - origin) / width)
+        return np.unique(origin + width * (float(first) + np.arange(max(last - first, 1) + 1)))
+
+
+def choose_axis(members: Sequence[Member], data: Tally | None, scale: Scale, is_truncated: bool) -> Axis:
+    members = [(mixture, k) for mixture, k in members if mixture.weight(k)] or members
+    marks = np.array([mixture.quantiles(k, _LEVELS) for mixture, k in members])
+    weights = np.array([mixture.weight(k) for mixture, k in members])
+    entries = [mixture.entries[k] for mixture, k in members]
+    has_counts = any(entry.support.whole for entry in entries)
+    if scale == "log" and (has_counts or not marks[:, 2].max() > 0):
+        raise InputError("A log scale is for continuous components above 0. Leave scale out.", "/scale")
+    is_log = scale == "log"
+    if scale == "auto" and not has_counts and min(entry.support.low for entry in entries) >= 0:
+        if data:
+            start, middle, far = data.quantiles([0, 0.5, 0.99])
+            is_log = start >= 0 and middle > 1e-200 and far > _LONG_TAIL * middle and marks[:, 2].max() > 0
+        elif (medians := marks[marks[:, 2] > 0, 2]).size:
+            is_log = bool(medians.max() > 100 * medians.min() or (marks[:, 4] > _LONG_TAIL * marks[:, 2]).any())
+    if is_log:
+        marks, weights = marks[marks[:, 2] > 0], weights[marks[:, 2] > 0]
+        marks = np.maximum(marks, marks[:, 2:3] * 1e-6)
+        data = data and Tally(data.values[data.values > 0], data.weights[data.values > 0])
+    place = Axis(0, 0, is_log).place
+    low, high = _ends(place(marks), weights, data, place, has_counts, is_truncated)
+    if high - low <= 1e-12 * max(abs(low), abs(high)) + 1e-200:
+        room = 1e-12 * abs(low) + (1 if all(entry.family.discrete for entry in entries) else 1e-200)
+        low, high = low - room, high + room
+    margin = max((high - low) / 60, 0.6 * has_counts)
+    low, high = low - margin, high + margin
+    if is_log:
+        return Axis(10 ** max(low, -300), min(10**high, 5 * FARTHEST), True)
+    return Axis(max(low, -5 * FARTHEST), min(high, 5 * FARTHEST))
+
+
+def _ends(
+    marks: Floats,
+    weights: Floats,
+    data: Tally | None,
+    place: Callable[[Floats], Floats],
+    has_counts: bool,
+    is_truncated: bool,
+) -> tuple[float, float]:
+    reach = _FENCE * (marks[:, 3] - marks[:, 1]) + 10 * has_counts
+    fences = [float((marks[:, 1] - reach).min()), float((marks[:, 3] + reach).max())]
+    tails = np.clip([marks[:, 0].min(), marks[:, -1].max()], fences[0], fences[1])
+    if not data:
+        return float(tails[0]), float(tails[1])
+    bottom, first, third, top = place(data.quantiles([0.02, 0.25, 0.75, 0.98]))
+    fences = [
+        min(fences[0], bottom, first - _FENCE * (third - first)),
+        max(fences[1], top, third + _FENCE * (third - first)),
+    ]
+    placed = place(data.values)
+    low, high = placed[placed.searchsorted(fences[0])], placed[placed.searchsorted(fences[1], "right") - 1]
+    room = (high - low) * (0.04 if is_truncated else 0.15) or np.inf
+    seen = [low, high, *tails.clip(low - room, high + room)]
+    if not is_truncated:
+        seen += [*marks[weights >= 0.01, 1], *marks[weights >= 0.01, 3]]
+    return float(min(seen)), float(max(seen))

@@ -1,0 +1,68 @@
+"""The empirical and the fitted cdf of a subject in one dimension."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixserve.core.arrays import Floats
+from mixserve.plots.axis import Axis
+from mixserve.plots.mixture import Mixture
+from mixserve.plots.profile import Profile
+from mixserve.plots.sample import Tally
+
+_MOST_JUMPS = 600
+
+
+@dataclass(frozen=True, slots=True)
+class Empirical:
+    x: Floats
+    least: Floats
+    most: Floats
+    """Above `least` where intervals leave the cdf open."""
+    model: Floats
+    is_sparse: bool
+    """Whether it is known only at `x`, the edges of bins."""
+
+
+@dataclass(frozen=True, slots=True)
+class Cumulative:
+    axis: Axis
+    x: Floats
+    model: Floats
+    reference: Floats | None
+    empirical: Empirical | None
+
+
+def cumulative(profile: Profile) -> Cumulative:
+    axis, sample, step = profile.whole_axis, profile.sample, profile.step
+    jumps = [profile.window]
+    if profile.has_counts and axis.high - axis.low < _MOST_JUMPS:
+        jumps.append(math.ceil(axis.low) + np.arange(axis.high - axis.low))
+    if sample and sample.rows <= _MOST_JUMPS:
+        jumps += [sample.exact.values, sample.lower, sample.upper]
+    x = axis.grid(profile.continuous + profile.discrete, np.concatenate(jumps))
+
+    def cdf(mixture: Mixture, points: Floats) -> Floats:
+        if not profile.truncation:
+            return mixture.cdf(points)
+        # The sum of what truncation leaves of each small step.
+        tops = np.union1d(np.union1d(x, points), profile.window[np.isfinite(profile.window)])
+        steps = profile.recorded(mixture, mixture.log_probabilities(np.r_[-np.inf, tops[:-1]], tops), tops)
+        steps[0] = 0 if tops[0] <= profile.truncation[0].min() else steps[0]
+        return np.asarray(steps.cumsum()[tops.searchsorted(points)].clip(0, 1))
+
+    empirical = None
+    if sample:
+        marks = sample.own_edges()
+        if marks is None and step > (axis.high - axis.low) * 1e-9 and profile.continuous:
+            # A rounded value stands for its cell, so the two cdfs can be compared only between cells.
+            marks = np.unique((np.floor(x / step) + 0.5) * step)
+        is_sparse = marks is not None and len(marks) <= 80
+        marks = x if marks is None else marks
+        exact = sample.exact.up_to(marks)
+        least = exact + Tally(sample.upper, sample.interval_weights).up_to(marks)
+        most = exact + Tally(sample.lower, sample.interval_weights).below(marks)
+        empirical = Empirical(marks, least, np.maximum(most, least), cdf(profile.model, marks), is_sparse)
+    reference = profile.subject.reference
+    return Cumulative(axis, x, cdf(profile.model, x), cdf(reference, x) if reference else None, empirical)

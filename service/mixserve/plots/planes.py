@@ -1,0 +1,100 @@
+"""Draws two dimensions into a panel: the rows, and an ellipse for each component."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, to_rgba_array
+from matplotlib.lines import Line2D
+from matplotlib.patches import Circle, Patch
+from matplotlib.transforms import Affine2D
+
+from mixserve.core.arrays import Floats, Integers
+from mixserve.plots.axis import Axis
+from mixserve.plots.mixture import Mixture
+from mixserve.plots.sheet import COLOURS, DARK_DATA, DASHES, DATA, INK, Sheet, colour, set_x, set_y
+from mixserve.plots.subject import Subject
+
+_MOST_DOTS = 10_000
+"""More rows are drawn as a map of their counts."""
+_MOST_VECTOR_DOTS = 400
+_RADIUS = math.sqrt(-2 * math.log(0.05))
+"""In standard deviations, of the ellipse that holds 95% of a normal in two dimensions."""
+_GREYS = LinearSegmentedColormap.from_list("counts", ["#e6e9ed", "#39424e"]).with_extremes(under=(1, 1, 1, 0))
+
+
+class Planes:
+    def __init__(self, sheet: Sheet, subject: Subject, axes: dict[int, Axis], size: tuple[float, float], count: int):
+        """For `count` panels of this size."""
+        self._sheet, self._subject, self._axes, self._size, self._count = sheet, subject, axes, size, count
+        self._rows = subject.data.given.take(subject.data.informative()) if subject.data else None
+        self._bins = int(np.clip(min(size) / 3, 20, 140))
+        sheet.note("An ellipse holds 95% of its component.")
+
+    def draw(self, panel: Axes, across: int, up: int, only: tuple[int | None, int | None] | None = None) -> None:
+        subject, (width, height) = self._subject, self._size
+        set_x(panel, self._axes[across], width)
+        set_y(panel, self._axes[up].low, self._axes[up].high, height * 0.8, with_grid=False)
+        if self._rows is not None:
+            (self._dots if len(self._rows) <= _MOST_DOTS else self._map)(panel, across, up, only)
+        for k in range(len(subject.model.entries)) if not only else [] if only[0] is None else [only[0]]:
+            self._ellipse(panel, subject.model, k, [across, up], edgecolor=colour(k), linewidth=1.6)
+            x, y = np.take(subject.model.entries[k].values["mean"], [across, up])
+            if width > 250 and not only:
+                box = {"boxstyle": "circle,pad=0.18", "facecolor": "white", "edgecolor": colour(k), "linewidth": 1.2}
+                panel.text(x, y, str(k), size=8, ha="center", va="center_baseline", bbox=box, clip_on=True, zorder=6)
+        if truth := subject.reference:
+            for k in range(len(truth.entries)) if not only else [] if only[1] is None else [only[1]]:
+                self._ellipse(panel, truth, k, [across, up], edgecolor=INK, linewidth=1.1, linestyle=DASHES)
+            self._sheet.key("Reference", Line2D([], [], color=INK, linewidth=1.1, linestyle=DASHES))
+
+    def _ellipse(self, panel: Axes, mixture: Mixture, k: int, pair: Sequence[int], **style: object) -> None:
+        values = mixture.entries[k].values
+        (a, b), (_, c) = [[values["covariance"][i][j] for j in pair] for i in pair]
+        slant = b / math.sqrt(a)
+        factor = math.sqrt(a), slant, 0, math.sqrt(max(c - slant**2, 0))
+        shape = Affine2D.from_values(*factor, *np.take(values["mean"], pair))
+        panel.add_artist(Circle((0, 0), _RADIUS, transform=shape + panel.transData, fill=False, zorder=4, **style))
+
+    @cached_property
+    def _labels(self) -> Integers:
+        assert self._rows is not None
+        return self._subject.model.evaluate(self._rows.columns.T)["labels"]
+
+    def _dots(self, panel: Axes, across: int, up: int, only: tuple[int | None, int | None] | None) -> None:
+        assert self._rows is not None
+        rows, labels = self._rows, self._labels
+        area = float(np.clip(self._size[0] * self._size[1] / len(rows) / 25, 2.5, 16))
+        shades = to_rgba_array(COLOURS, alpha=0.6)[labels % len(COLOURS)]
+        shades[is_grey := labels != only[0] if only else labels < 0] = to_rgba_array(DATA)
+        areas = (area * rows.all_weights() / rows.all_weights().mean()).clip(1, 30 * area)
+        order = np.argsort(~is_grey, kind="stable")
+        is_picture = len(rows) * self._count > _MOST_VECTOR_DOTS
+        x, y = rows.columns[across, order], rows.columns[up, order]
+        panel.scatter(x, y, areas[order], shades[order], linewidths=0, rasterized=is_picture)
+        label = "Data" if rows.weights is None else "Data, with area by weight"
+        self._sheet.key(label, Line2D([], [], marker="o", markersize=4, linestyle="", color=DARK_DATA))
+
+    @cached_property
+    def _places(self) -> dict[int, Integers]:
+        """The bin of each row in each dimension; 0 if it is missing or below the axis."""
+        assert self._rows is not None
+
+        def places(values: Floats, axis: Axis) -> Integers:
+            scaled = (values - axis.low) * (self._bins / (axis.high - axis.low)) + 1
+            return np.fmin(np.fmax(scaled, 0, out=scaled), self._bins + 1, out=scaled).astype(np.int32)
+
+        return {dimension: places(self._rows.columns[dimension], axis) for dimension, axis in self._axes.items()}
+
+    def _map(self, panel: Axes, across: int, up: int, only: object) -> None:
+        assert self._rows is not None
+        side, x, y = self._bins + 2, self._axes[across], self._axes[up]
+        counts = np.bincount(self._places[up] * side + self._places[across], self._rows.weights, side * side)
+        inner = counts.reshape(side, side)[1:-1, 1:-1]
+        shades = np.where(inner > 0, np.sqrt(inner / max(inner.max(), 1e-300)), -1)
+        extent = x.low, x.high, y.low, y.high
+        picture = _GREYS(np.round(shades * 24) / 24, bytes=True)  # few shades pack small
+        panel.imshow(picture, extent=extent, origin="lower", aspect="auto", interpolation="none")
+        self._sheet.key("Data: darker is denser", Patch(facecolor=DARK_DATA))

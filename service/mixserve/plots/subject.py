@@ -1,0 +1,38 @@
+"""What a plot shows."""
+
+from dataclasses import dataclass, replace
+
+from mixserve.core.kernels.structs import POINTS
+from mixserve.core.observations.intake import Intake
+from mixserve.core.observations.pieces import Piece
+from mixserve.plots.mixture import Mixture
+from mixserve.schemas.plots import Scale
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    model: Mixture
+    reference: Mixture | None
+    data: Intake | None
+    names: list[str]
+    resolution: float | None
+    scale: Scale
+
+    @property
+    def mixtures(self) -> list[Mixture]:
+        return [self.model, self.reference] if self.reference else [self.model]
+
+    def marginal(self, dimension: int) -> "Subject":
+        if self.model.dimensions == 1:
+            return self
+        data = self.data
+        if data:
+            data = replace(data, given=Piece(POINTS, data.given.columns[dimension][None], data.given.weights))
+        return Subject(
+            self.model.marginal(dimension),
+            self.reference and self.reference.marginal(dimension),
+            data if data and data.informative().any() else None,
+            [self.names[dimension]],
+            None,
+            "linear",
+        )

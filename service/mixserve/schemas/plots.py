@@ -1,0 +1,44 @@
+"""The request for a plot."""
+
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+
+from mixserve.schemas.base import WHOLE, Items, Natural
+from mixserve.schemas.components import Model
+from mixserve.schemas.data import DataFields
+
+Kind = Literal["mixture", "components", "cdf"]
+Scale = Literal["auto", "linear", "log"]
+DEFAULT_WIDTH = 800
+MOST_DIMENSIONS = 8
+
+_EXAMPLE = {
+    "model": {
+        "components": [
+            {"family": "normal", "weight": 0.4, "mean": 54, "variance": 30},
+            {"family": "normal", "weight": 0.6, "mean": 80, "variance": 35},
+        ]
+    },
+    "data": [79, 54, 74, 62, 85, 55, 88, 85, 51, 85, 54, 84, 78, 47, 83, 52, 62, 84, 52, 79, 51, 47, 78, 69],
+}
+
+
+class PlotRequest(DataFields):
+    model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})  # type: ignore[list-item]
+
+    model: Model
+    reference: Model | None = Field(None, description="A second model to draw, dashed: the truth, or another fit.")
+    kind: Kind = Field("mixture", description="The data under the model; a panel per component; or the cdfs.")
+    title: str | None = Field(None, max_length=200)
+    axis_labels: Items[str] | None = Field(None, description="One per dimension. The default is the table's names.")
+    dimensions: Annotated[list[Natural], Field(min_length=1, max_length=MOST_DIMENSIONS)] | None = Field(
+        None, description="Which dimensions to draw, from 0. The default is the first five."
+    )
+    resolution: float | None = Field(
+        None, ge=0, description="The step that the data were recorded in; 0 is exact. The default is to detect it."
+    )
+    scale: Scale = Field("auto", description="Of the x axis, in one dimension. `auto` is `log` for a long tail.")
+    width: Annotated[int, Field(ge=320, le=2000), WHOLE] = Field(
+        DEFAULT_WIDTH, description="In CSS pixels. A PNG has twice as many."
+    )
