@@ -45,9 +45,8 @@ def from_table(
     table = read_table(body, media_type, Roles(**dict(roles)), settings.max_body_size)
     if not is_batch:
         return schema.model_validate(merged(fields, {"data": Loaded(table.data, table.columns, table.warnings)}))
-    groups = table.groups()
-    check_limit(len(groups), settings, "max_batch_items", "groups", "/group_by")
-    items = [{"id": name, "data": Loaded(data, table.columns, table.warnings)} for name, data in groups]
+    check_limit(len(table.group_names), settings, "max_batch_items", "groups", "/group_by")
+    items = [{"id": name, "data": Loaded(data, table.columns, table.warnings)} for name, data in table.groups()]
     return schema.model_validate(merged(fields if "defaults" in fields else {"defaults": fields}, {"items": items}))
 
 

@@ -89,6 +89,11 @@ def test_a_limit_names_its_setting(make_client, setting, path, body):
     assert setting.upper() in refusal(make_client(**{setting: 2}).post(path, json=body), 422)["detail"]
 
 
+def test_groups_are_limited(make_client):
+    upload = {"content": "g,x\na,1\nb,2\nc,3\n", "headers": {"content-type": CSV}}
+    assert "3 groups" in refusal(make_client(max_batch_items=2).post("/fit/batch?group_by=g", **upload), 422)["detail"]
+
+
 def test_the_default_time_limit_follows_a_lower_maximum(make_client):
     assert make_client(max_time_limit=2).post("/fit/normal", json={"data": DATA}).status_code == 200
 

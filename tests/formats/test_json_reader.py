@@ -134,6 +134,11 @@ def test_numbers_outside_the_data_fields_are_limited():
         read_json(b'{"values": [' + b"1," * MAX_STRUCTURE + b"1]}")
 
 
+def test_objects_are_limited():
+    with pytest.raises(TooLarge, match="objects and lists"):
+        read_json(b'{"items": [' + b"{}," * 500_000 + b"{}]}")
+
+
 def test_no_number_becomes_an_object():
     body = json.dumps({"data": [1.5, None] * 500_000}).encode()
     tracemalloc.start()

@@ -10,6 +10,7 @@ from mixserve.schemas.base import quoted
 
 MAX_STRUCTURE = 8_000_000
 """Bytes outside the arrays of data. These become Python objects, at some thirty times the size."""
+MAX_CONTAINERS = 500_000
 
 _ARRAY_FIELDS = ("data", "sample_weights", "lower", "upper", "probabilities")
 # In valid JSON this can only be the end of a key, since a quote inside a string has a backslash before it.
@@ -21,6 +22,8 @@ _BALANCED = re.compile(rb'(?:[^\[\]"]{1,64}+|%s|\[(?:[^\[\]"]{1,64}+|%s){0,64}+\
 def read_json(body: bytes | bytearray, max_arrays: int = 100) -> Any:
     """Raises `Unreadable` or `TooLarge`."""
     structure, arrays = _lift_arrays(body, max_arrays)
+    if structure.count(b"{") + structure.count(b"[") > MAX_CONTAINERS:
+        raise TooLarge(f"The body holds more than {MAX_CONTAINERS:,} objects and lists. Send fewer items at a time.")
     waiting = iter(arrays)
 
     def next_array(constant: str) -> ArrayText:
