@@ -257,11 +257,10 @@ def _given_fields(part: Schema) -> dict[str, Any]:
 
 def _options(request: requests.RunOptions, settings: Settings) -> FitOptions:
     given = {
-        name: value
-        for name in request.model_fields_set & _OPTION_NAMES
-        if (value := getattr(request, name)) is not None
+        name: value for name, value in _given_fields(request).items() if name in _OPTION_NAMES and value is not None
     }
-    return FitOptions(**{"time_limit": min(request.time_limit, settings.max_time_limit)} | given)
+    given.setdefault("time_limit", min(request.time_limit, settings.max_time_limit))
+    return FitOptions(**given)
 
 
 def _with_source(result: Any, loaded: Loaded) -> Result:

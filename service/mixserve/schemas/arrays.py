@@ -1,6 +1,7 @@
 """Fields of many numbers. They are checked as a whole and held as NumPy arrays, in which NaN stands for null."""
 
 import math
+import sys
 from itertools import chain
 from typing import Annotated, Any
 
@@ -12,13 +13,14 @@ from mixserve.schemas.base import Fault
 
 _NUMBER_TYPES = {int, float, type(None)}
 _KINDS = {bool: "true or false", str: "a string", list: "a list", dict: "an object"}
+_LARGEST = sys.float_info.max
 _NOT_FINITE = "Numbers must be finite. Write null for a missing value or an unbounded end."
 
 
 def _check_cell(cell: Any, *path: int) -> None:
     if type(cell) in _KINDS or not (cell is None or isinstance(cell, int | float | np.number)):
         raise Fault(f"Expected a number or null, but this is {_KINDS.get(type(cell), 'neither')}.", *path)
-    if cell is not None and not abs(cell) <= np.finfo(float).max.item():
+    if cell is not None and not -_LARGEST <= cell <= _LARGEST:
         raise Fault(_NOT_FINITE, *path)
 
 

@@ -7,7 +7,6 @@ from pydantic import Discriminator, Field, InstanceOf, Tag
 from pydantic.json_schema import SkipJsonSchema
 
 from mixserve.core.data import Data
-from mixserve.core.results import Notice
 from mixserve.schemas.arrays import Column, FullColumn, NumberOrColumn, Values
 from mixserve.schemas.base import Items, Schema
 
@@ -53,7 +52,7 @@ class Loaded:
 
     data: Data
     columns: list[str] | None = None
-    warnings: list[Notice] = field(default_factory=list)
+    warnings: list[dict[str, str]] = field(default_factory=list)
 
 
 def _form(given: Any) -> str:
