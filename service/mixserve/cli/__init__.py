@@ -5,21 +5,24 @@ import os
 import sys
 from collections.abc import Sequence
 
-from mixserve import __version__
+from mixserve.cli.parser import Exit, build_parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     # The core's pool owns the cores. This must be set before NumPy loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    parser = argparse.ArgumentParser(prog="mixserve", description="Fit and simulate normals and finite mixtures.")
-    parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    serve = commands.add_parser("serve", help="run the HTTP service", description="Settings are MIXSERVE_* variables.")
-    serve.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
-    serve.add_argument("--port", default=8000, type=int, help="the port to listen on (default: %(default)s)")
-    serve.set_defaults(run=_serve)
-    options = parser.parse_args(arguments)
-    return int(options.run(options))
+    options = build_parser().parse_args(arguments)
+    try:
+        if options.command == "serve":
+            return _serve(options)
+        from mixserve.cli.commands import run
+
+        return run(options)
+    except KeyboardInterrupt:
+        return Exit.INTERRUPTED
+    except BrokenPipeError:  # the reader has had enough, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return Exit.PIPE_CLOSED
 
 
 def _serve(options: argparse.Namespace) -> int:
@@ -30,5 +33,5 @@ def _serve(options: argparse.Namespace) -> int:
         serve(options.host, options.port)
     except SettingsError as error:
         print(f"mixserve: {error}", file=sys.stderr)
-        return 2
-    return 0
+        return Exit.BAD_INPUT
+    return Exit.DONE

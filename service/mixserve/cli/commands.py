@@ -1,0 +1,241 @@
+"""From a command's options to a request, and from its answer to output and an exit status."""
+
+import math
+import re
+import signal
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import orjson
+
+from mixserve import core
+from mixserve.cli import display, files
+from mixserve.cli.engines import Engine, Failure, Local, Remote, TableFile
+from mixserve.cli.parser import Exit
+from mixserve.cli.progress import Progress
+from mixserve.core import InputError
+from mixserve.formats import result_tables
+from mixserve.formats.json_writer import JSON
+from mixserve.formats.tables import CSV, write_table
+from mixserve.intake import parse_components
+from mixserve.problems import REFUSALS, problem_of
+from mixserve.schemas.data import ColumnRoles, DataFields
+from mixserve.schemas.requests import MixtureOptions
+from mixserve.settings import SettingsError
+
+Fields = dict[str, Any]
+
+_FLAGS = {"`columns`": "--column", "`lower`": "--lower", "`upper`": "--upper", "`group_by`": "--group-by"}
+
+
+def run(options: Namespace) -> Exit:
+    try:
+        with Progress("Reading") as progress:
+            return getattr(_Command(options, progress), options.command)()  # type: ignore[no-any-return]
+    except REFUSALS as error:
+        _tell(problem_of(error)["detail"])
+    except SettingsError as error:
+        _tell(str(error))
+    except BrokenPipeError:
+        raise
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        _tell(f"{error.filename2 or error.filename}: {error.strerror}.")
+    except (Failure, OSError) as error:
+        _tell(str(error))
+        return Exit.FAILED
+    return Exit.BAD_INPUT
+
+
+def _tell(message: str) -> None:
+    in_own_words = re.sub("|".join(_FLAGS), lambda match: _FLAGS[match[0]], message)
+    print(f"mixserve: {display.harmless(in_own_words)}", file=sys.stderr)
+
+
+class _Command:
+    def __init__(self, options: Namespace, progress: Progress) -> None:
+        self._options, self._progress = options, progress
+        self._given = {name: value for name, value in vars(options).items() if value is not None}
+        sources = self._pick("file", "model", "reference", "start")
+        if list(sources.values()).count("-") > 1:
+            raise InputError("Only one file can come from standard input. Name the other.")
+        sources.pop("start", None)  # a fit may replace the one that it started from
+        files.check_targets(self._pick("output", "plot").values(), sources.values())
+        self._engine: Engine = Remote(options.url) if options.url else Local()
+
+    def fit(self) -> Exit:
+        options = self._options
+        media_type = self._result_type()
+        picture_type = options.plot and files.type_of(options.plot, files.PICTURE_TYPES)
+        if options.plot and options.group_by:
+            raise InputError("--plot draws one fit, and --group-by makes many. Leave one out.")
+        reading, table = self._data(also=MixtureOptions.model_fields)
+        fields = reading | self._pick(*MixtureOptions.model_fields, "group_by")
+        if options.components is not None:
+            fields["components"] = parse_components(options.components)
+        if options.start:
+            fields["components"] = files.read_fit(options.start)["model"]["components"]
+        if options.include:
+            fields["include"] = ",".join(options.include).split(",")
+        answer = b"".join(self._ask("Fitting", "fit/batch" if options.group_by else "fit/mixture", fields, table, JSON))
+        result = orjson.loads(answer)
+        as_table = result_tables.batch_table if options.group_by else result_tables.fit_table
+        parts = [answer] if media_type == JSON else write_table(as_table(result), media_type)
+        lines = display.batch_lines if options.group_by else display.fit_lines
+        if options.output:
+            files.write(options.output, parts)
+        failure = None
+        if picture_type:
+            drawing = {name: value for name, value in reading.items() if name not in MixtureOptions.model_fields}
+            drawing |= {"model": result["model"], "resolution": result["resolution"] or None}
+            try:
+                files.write(options.plot, self._ask("Drawing", "plot", drawing, table, picture_type))
+            except Exception as error:  # the fit is still given
+                failure = error
+        if self._wants_table:
+            self._print(lines(result))
+        elif not options.output:
+            self._send(parts, media_type)
+        self._progress.stop()
+        status = _judge(result["results"] if options.group_by else [{"result": result}])
+        if failure:
+            raise failure
+        return status
+
+    def simulate(self) -> Exit:
+        fields = {"model": files.read_fit(self._options.model)["model"], "n": self._options.n}
+        fields["seed"] = self._given.get("seed", core.fresh_seed())
+        fields["include"] = ["labels"] * self._options.labels
+        self._answer("Drawing", "simulate", fields, None, display.simulation_lines)
+        if self._options.seed is None and self._result_type() != JSON:  # a table has no place for it
+            _tell(f"The seed was {fields['seed']}.")
+        return Exit.DONE
+
+    def evaluate(self) -> Exit:
+        if self._options.at and self._options.file:
+            raise InputError("Give the values either in a file or with --at, not both.")
+        if not self._pick("at", "file", "probabilities"):
+            raise InputError("There is nothing to evaluate. Give a file, --at or --probabilities.")
+        fields, table = self._model_and_data()
+        fields |= self._pick("probabilities") | ({"data": self._options.at} if self._options.at else {})
+        self._answer("Evaluating", "evaluate", fields, table, lambda result: display.evaluation_lines(result, fields))
+        return Exit.DONE
+
+    def plot(self) -> Exit:
+        options = self._options
+        if not options.output and sys.stdout.isatty():
+            raise InputError("A plot is a file. Name it, as in -o plot.svg or -o plot.png.")
+        media_type = files.type_of(options.output or "plot.svg", files.PICTURE_TYPES)
+        fields, table = self._model_and_data()
+        fields |= self._pick("kind", "title", "axis_labels", "dimensions", "scale", "width")
+        if options.reference:
+            fields["reference"] = files.read_fit(options.reference)["model"]
+        self._send(self._ask("Drawing", "plot", fields, table, media_type), media_type)
+        return Exit.DONE
+
+    def _pick(self, *names: str) -> Fields:
+        return {name: self._given[name] for name in names if name in self._given}
+
+    def _data(self, also: Iterable[str] = ()) -> tuple[Fields, TableFile | None]:
+        """The fields that say how to read the data, and the table unless the data are among them."""
+        fields = self._pick(*ColumnRoles.model_fields)
+        for end in ("lower", "upper"):
+            try:
+                number = float(fields.get(f"truncation_{end}", ""))
+            except ValueError:
+                continue
+            del fields[f"truncation_{end}"]
+            if number != (math.inf if end == "upper" else -math.inf):
+                fields.setdefault("truncation", {})[end] = number
+        found = files.read_data(self._options.file) if self._options.file else {}
+        if isinstance(found, TableFile):
+            return fields, found
+        if fields.keys() - {"truncation"} or self._pick("group_by"):
+            raise InputError("Only a table has columns to name. Give CSV, Parquet or Arrow, or leave the names out.")
+        # What a fit's request or a simulation holds beside its data is passed over, where it has no use.
+        unused = {*MixtureOptions.model_fields, "labels"} - {*DataFields.model_fields, *also}
+        return {name: value for name, value in found.items() if name not in unused} | fields, None
+
+    def _model_and_data(self) -> tuple[Fields, TableFile | None]:
+        fit = files.read_fit(self._options.model)
+        fields, table = self._data()
+        columns = fit.get("columns")
+        if table and columns and len(columns) == fit.get("dimensions") and not self._pick("columns", "lower"):
+            fields["columns"] = columns
+        if fit.get("resolution"):
+            fields["resolution"] = fit["resolution"]
+        return fields | {"model": fit["model"]} | self._pick("resolution"), table
+
+    def _ask(self, activity: str, route: str, fields: Fields, table: TableFile | None, accept: str) -> Iterable[bytes]:
+        if isinstance(engine := self._engine, Local):
+            signal.signal(
+                signal.SIGINT, lambda *where: (engine.context.control.cancel(), signal.default_int_handler(*where))
+            )
+            if route != "simulate":
+                self._progress.activity = "Compiling, which only the first run needs"
+                core.warm_up()
+        self._progress.activity = activity
+        return self._progress.counted(engine(route, fields, table, accept))
+
+    @property
+    def _wants_table(self) -> bool:
+        return bool(self._options.format == "table" or (self._options.format is None and sys.stdout.isatty()))
+
+    def _result_type(self) -> str:
+        options = self._options
+        flagged = {"csv": CSV, "json": JSON}.get(options.format)
+        if not options.output:
+            return flagged or JSON
+        if (named := files.type_of(options.output, files.RESULT_TYPES)) != (flagged or named):
+            raise InputError(f"--{options.format} disagrees with the name {options.output}. Leave it out.")
+        return named
+
+    def _answer(
+        self, activity: str, route: str, fields: Fields, table: TableFile | None, lines: Callable[[Any], list[str]]
+    ) -> None:
+        media_type = self._result_type()
+        parts = self._ask(activity, route, fields, table, media_type)
+        if self._wants_table and not self._options.output:
+            result = orjson.loads(b"".join(parts))
+            self._print(lines(result))
+            for warning in result.get("warnings", ()):
+                _tell(warning["message"])
+        else:
+            self._send(parts, media_type)
+
+    def _print(self, lines: list[str]) -> None:
+        self._progress.stop()
+        print("\n".join(lines), flush=True)
+
+    def _send(self, parts: Iterable[bytes], media_type: str) -> None:
+        if self._options.output:
+            files.write(self._options.output, parts)
+        else:
+            for part in parts:
+                if sys.stdout.isatty():
+                    self._progress.stop()
+                sys.stdout.buffer.write(part)
+            sys.stdout.buffer.write(b"\n" * (media_type == JSON))
+            sys.stdout.buffer.flush()
+        self._progress.stop()
+
+
+def _judge(outcomes: list[Fields]) -> Exit:
+    """Tells of each problem, warning and fit that did not converge, and gives the worst status."""
+    messages: dict[str, None] = {}
+    status = Exit.DONE
+    for outcome in outcomes:
+        group = f"{outcome['id']}: " if "id" in outcome else ""
+        if fit := outcome.get("result"):
+            for warning in fit["warnings"]:
+                messages[("" if warning["code"] == "columns_left_out" else group) + warning["message"]] = None
+            if not fit["converged"]:
+                messages[f"{group}The fit is {display.verdict(fit)}."] = None
+                status = status or Exit.NOT_CONVERGED
+        else:
+            messages[group + outcome["problem"]["detail"]] = None
+            status = Exit.BAD_INPUT
+    for message in messages:
+        _tell(message)
+    return status

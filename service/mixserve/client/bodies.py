@@ -1,0 +1,169 @@
+"""From Python's kinds of data to the body of a request."""
+
+import io
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+from pydantic import BaseModel
+
+from mixserve.client.errors import InvalidRequest
+from mixserve.core.arrays import Floats
+from mixserve.formats.json_writer import JSON
+from mixserve.formats.tables import ARROW, write_table
+from mixserve.schemas.arrays import from_list
+from mixserve.schemas.base import Fault
+from mixserve.schemas.data import GroupRoles
+
+ARROW_FROM = 20_000
+"""Values. Fewer go as JSON, which spares loading PyArrow."""
+_OPEN_ENDS = {"lower": -math.inf, "upper": math.inf}
+
+
+class Upload(NamedTuple):
+    """A table's file."""
+
+    name: str
+    content: bytes
+
+
+class Body(NamedTuple):
+    arguments: dict[str, Any]
+    """For httpx."""
+    has_made_up_names: bool = False
+
+
+def body_of(fields: Mapping[str, Any]) -> Body:
+    fields = _tidy(fields)
+    data = fields.get("data")
+    if isinstance(fields.get("columns"), str):
+        fields["columns"] = [fields["columns"]]
+    if isinstance(data, str | os.PathLike):
+        data = Upload(Path(data).name, Path(data).read_bytes())
+    elif hasattr(data, "columns"):
+        data = _frame_upload(data, fields)
+    elif _size(data) >= ARROW_FROM and (upload := _array_upload(fields)):
+        return _form(upload, fields)._replace(has_made_up_names=True)
+    if isinstance(data, Upload):
+        return _form(data, fields)
+    return Body({"content": _json(fields), "headers": {"content-type": JSON}})
+
+
+def _form(upload: Upload, fields: Mapping[str, Any]) -> Body:
+    options = _json({name: value for name, value in fields.items() if name != "data"})
+    return Body({"files": {"data": tuple(upload), "options": (None, options)}})
+
+
+def _json(document: Any) -> bytes:
+    def fallback(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return np.ascontiguousarray(value)
+        raise TypeError
+
+    try:
+        return orjson.dumps(document, fallback, orjson.OPT_SERIALIZE_NUMPY)
+    except orjson.JSONEncodeError as error:
+        raise InvalidRequest(f"The request cannot be written as JSON. {error}.") from None
+
+
+def _tidy(value: Any, name: str = "") -> Any:
+    """Plain objects, with the fields of numbers as arrays. JSON would turn what is not finite into null: missing."""
+    if isinstance(value, BaseModel):
+        value = dict(value)
+    if isinstance(value, Mapping):
+        return {key: _tidy(part, key) for key, part in value.items() if part is not None}
+    if isinstance(value, str | os.PathLike | Upload) or (name == "data" and hasattr(value, "columns")):
+        return value
+    if name in ("data", "sample_weights", "probabilities", *_OPEN_ENDS):
+        array = _numbers(value, name)
+        return array if array.ndim else array.item()
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple | set | range):
+        return [_tidy(part) for part in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        raise InvalidRequest(f"{name or 'A number'} is {value}, but must be finite.")
+    return value
+
+
+def _numbers(value: Any, name: str) -> Floats:
+    try:
+        array = np.asarray(np.ma.filled(value.astype(float), np.nan) if np.ma.isMaskedArray(value) else value)
+    except ValueError:
+        raise InvalidRequest(f"The rows of {name} differ in length. Write None for a missing value.") from None
+    if array.dtype.kind not in "fiu":
+        if array.ndim not in (1, 2) or array.dtype.kind in "mM":
+            raise InvalidRequest(f"{name} must be numbers: a list, an array or a data frame.")
+        try:
+            cells = np.array(value, object)
+            cells[cells != cells] = None
+            array = from_list(cells.tolist(), array.shape[1] if array.ndim == 2 else None)
+        except Fault as fault:
+            raise InvalidRequest(f"/{'/'.join(map(str, [name, *fault.path]))}: {fault}") from None
+    array = array.astype(float, copy=False)
+    if np.isinf(array).any():
+        array = np.where(array == _OPEN_ENDS.get(name, np.nan), np.nan, array)
+        if len(places := np.argwhere(np.isinf(array))):
+            pointer = "/".join(map(str, [name, *places[0]]))
+            raise InvalidRequest(f"/{pointer}: Numbers must be finite. Write NaN or None for a missing value.")
+    return array
+
+
+def _size(data: Any) -> int:
+    array = data.get("lower") if isinstance(data, dict) else data
+    return array.size if isinstance(array, np.ndarray) else 0
+
+
+def _array_upload(fields: dict[str, Any]) -> Upload | None:
+    """Moves the arrays out of the fields, into a table. None if they make no table: the server then says why."""
+    data = fields["data"]
+    if any(isinstance(fields.get(role), str | list) for role in GroupRoles.model_fields):
+        return None
+    if isinstance(data, dict):
+        columns, roles = dict(data), {end: end for end in _OPEN_ENDS}
+        if columns.keys() != roles.keys():
+            return None
+    else:
+        is_single = data.shape[1:] in ((), (1,))
+        columns = {"x": data.ravel()} if is_single else {f"x{j}": column for j, column in enumerate(data.T, 1)}
+        roles = {"columns": list(columns)}  # type: ignore[dict-item]
+    truncation = dict(fields.get("truncation", {}))
+    moved = {f"truncation_{end}": truncation.pop(end) for end in _OPEN_ENDS if np.ndim(truncation.get(end))}
+    moved |= {"sample_weights": fields["sample_weights"]} if "sample_weights" in fields else {}
+    shapes = {np.shape(column) for column in (columns | moved).values()}
+    if len(shapes) > 1 or len(shapes.pop()) != 1:
+        return None
+    fields.pop("truncation", None)
+    fields |= roles | {role: role for role in moved} | ({"truncation": truncation} if truncation else {})
+    return Upload("data.arrow", b"".join(write_table([columns | moved], ARROW)))
+
+
+def _frame_upload(frame: Any, fields: dict[str, Any]) -> Upload:
+    """If `columns` or the ends are named, no other column leaves this machine."""
+    import pyarrow as pa
+
+    roles = [name for role in GroupRoles.model_fields if isinstance(name := fields.get(role), str)]
+    named = [str(name) for name in fields.get("columns", ())] + roles
+    names = [str(name) for name in getattr(frame, "column_names", frame.columns)]
+    is_chosen = ("columns" in fields or "lower" in fields) and set(named) <= set(names)
+    kept = [index for index, name in enumerate(names) if name in named or not is_chosen]
+    try:
+        if hasattr(frame, "iloc"):  # pandas: its index is no column of data
+            table = pa.Table.from_pandas(frame.iloc[:, kept], preserve_index=False)
+        else:
+            table = pa.table(frame).select(kept)
+        if isinstance(weights := fields.get("sample_weights"), np.ndarray):
+            fields["sample_weights"] = "(sample weights)"
+            table = table.append_column(fields["sample_weights"], pa.array(weights))
+    except (pa.ArrowException, ValueError) as error:
+        raise InvalidRequest(
+            f"The frame cannot be sent: {error.args}. Correct it, or name the columns to use."
+        ) from None
+    file = io.BytesIO()
+    with pa.ipc.new_stream(file, table.schema) as writer:
+        writer.write_table(table)
+    return Upload("data.arrow", file.getvalue())

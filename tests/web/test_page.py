@@ -1,0 +1,336 @@
+import json
+import os
+import re
+import subprocess
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from benchmarks.servers import running_server
+from tests.web.browser import chromium, wait_for_fit
+
+pytestmark = pytest.mark.browser
+
+SIZES = {"desktop": {"width": 1280, "height": 860}, "phone": {"width": 360, "height": 740}}
+RANDOM = np.random.default_rng(3)
+MASS = np.r_[RANDOM.normal(10, 1, 150), RANDOM.normal(20, 2, 250)].round(3)
+LENGTH = (MASS * 2 + RANDOM.normal(0, 2, 400)).round(3)
+CATCH = "site,mass,length\n" + "".join(f"north,{mass},{length}\n" for mass, length in zip(MASS, LENGTH, strict=True))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def locked_server():
+    with running_server({"MIXSERVE_API_KEYS": "open-sesame"}) as server:
+        yield server
+
+
+@pytest.fixture(params=SIZES)
+def size(request):
+    return request.param
+
+
+@pytest.fixture
+def visit(browser, server):
+    """Opens the page, and at the end checks that it raised no error and asked nothing of any other address."""
+    faults = []
+    with browser.new_context(permissions=["clipboard-read", "clipboard-write"], reduced_motion="reduce") as context:
+
+        def open_page(size="desktop", url=server.url, path="/"):
+            page = context.new_page()
+            page.set_viewport_size(SIZES[size])
+            page.on("pageerror", lambda error: faults.append(error))
+            page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
+            page.on("request", lambda ask: ask.url.startswith((url, "blob:", "data:")) or faults.append(ask.url))
+            page.goto(url + path)
+            expect(page.locator("body")).not_to_have_class("working")
+            return page
+
+        yield open_page
+    assert not faults
+
+
+def check_state(page, name):
+    """Nothing runs off the side. With SCREENSHOTS set, a picture is kept."""
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    if folder := os.environ.get("SCREENSHOTS"):
+        page.screenshot(path=Path(folder, f"{page.viewport_size['width']}-{name}.png"), full_page=True)
+
+
+def choose(page, text, name="catch.csv"):
+    page.get_by_label("Data file").set_input_files({"name": name, "mimeType": "text/csv", "buffer": text.encode()})
+
+
+def paste(page, text):
+    page.get_by_label("Paste", exact=True).check()
+    page.get_by_label("Numbers or a table").fill(text)
+
+
+def press_fit(page):
+    page.get_by_role("button", name="Fit", exact=True).click()
+
+
+def fit(page):
+    press_fit(page)
+    wait_for_fit(page)
+
+
+def choose_family(page, count, family="normal"):
+    page.get_by_label("Choose families").check()
+    page.get_by_label("Count", exact=True).fill(count)
+    page.get_by_label("Family", exact=True).select_option(family)
+
+
+def downloaded(page, button):
+    with page.expect_download() as coming:
+        page.get_by_role("button", name=button).click()
+    return Path(coming.value.path()).read_bytes()
+
+
+def shown_model(page):
+    return json.loads(downloaded(page, "Download model"))
+
+
+def curl_model(page, folder, **environment):
+    command = page.locator("#curl").text_content()
+    answer = subprocess.check_output(["sh", "-c", command], cwd=folder, env=os.environ | environment)
+    return json.loads(answer)["model"]
+
+
+def test_a_csv_becomes_a_plotted_fit(visit, size):
+    page = visit(size)
+    check_state(page, "welcome")
+    choose(page, CATCH)
+    wait_for_fit(page)
+    expect(page.locator("#warnings")).to_contain_text("Left out: 'site'")
+    expect(page.locator("#parameters")).to_contain_text("covariance of mass, length")
+    check_state(page, "two-columns")
+
+    page.get_by_label("length", exact=True).uncheck()
+    fit(page)
+    expect(page.locator("#result-heading")).to_have_text("2 normals")
+    expect(page.locator("#verdict")).to_have_text("Converged")
+    expect(page.locator("#candidates .best")).to_contain_text("2 normals, chosen")
+    cells = page.locator("#parameters tr", has_text="mean").first.locator("td").all_inner_texts()
+    low, high = map(float, cells[2].split(" to "))
+    assert float(cells[1]) == pytest.approx(MASS[:150].mean(), abs=0.01)
+    assert high - low == pytest.approx(2 * 1.96 * MASS[:150].std() / 150**0.5, rel=0.1)
+    width = page.locator("#plot").evaluate("image => [image.naturalWidth, image.parentNode.clientWidth]")
+    assert width[0] == pytest.approx(width[1], abs=2), "the plot is drawn for the room it has, so its text stays large"
+    check_state(page, "one-column")
+
+
+def test_dropping_a_file_anywhere(visit):
+    page = visit()
+    transfer = page.evaluate_handle(
+        "text => { const held = new DataTransfer(); held.items.add(new File([text], 'dropped.csv')); return held; }", CATCH
+    )
+    page.dispatch_event("#welcome", "drop", {"dataTransfer": transfer})
+    wait_for_fit(page)
+    expect(page.locator("#file-name")).to_have_text("dropped.csv")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["1.5 2.5 4 8", "1.5,2.5,4,8", "[1.5, 2.5, 4, 8]", "1,5; 2,5; 4; 8", "1.5\n2.5\n4\n8\n", "id\tx\na\t1.5\nb\t2.5\nc\t4\nd\t8"],
+)
+def test_pasted_numbers(visit, text, tmp_path):
+    page = visit()
+    paste(page, text)
+    choose_family(page, "1")
+    fit(page)
+    model = shown_model(page)
+    assert model["components"][0] == pytest.approx({"family": "normal", "weight": 1, "mean": 4, "variance": 6.125})
+    assert curl_model(page, tmp_path) == model
+
+
+def test_every_example_finds_its_model(visit):
+    page = visit()
+    page.get_by_label("Example", exact=True).first.check()
+    wait_for_fit(page)
+    found = []
+    for index in range(page.locator("#example option").count()):
+        page.locator("#example").select_option(str(index))
+        wait_for_fit(page)
+        expect(page.locator("#verdict")).to_have_text("Converged")
+        found.append(page.locator("#result-heading").inner_text())
+        check_state(page, f"example-{index}")
+    assert found == [
+        "3 normals",
+        "2 normals + 2 poissons",
+        "3 normals",
+        "2 lognormals",
+        "1 point mass + 1 poisson",
+        "1 point mass + 1 gamma",
+    ]
+
+
+def test_kinds_downloads_and_curl_of_the_reference_experiment(visit, size, tmp_path):
+    page = visit(size)
+    page.get_by_role("button", name="The reference experiment").click()
+    wait_for_fit(page)
+    for kind, words in {"Components": "Reference: 15%", "CDF": "Cumulative probability", "Mixture": "Density"}.items():
+        before = page.locator("#plot").get_attribute("src")
+        page.get_by_role("radio", name=kind, exact=True).check()
+        expect(page.locator("#plot")).not_to_have_attribute("src", before)
+        assert words in "".join(ElementTree.fromstring(downloaded(page, "Plot as SVG")).itertext())
+        check_state(page, f"reference-{kind.lower()}")
+    assert downloaded(page, "Plot as PNG").startswith(b"\x89PNG")
+    assert curl_model(page, tmp_path) == shown_model(page)
+    page.get_by_role("button", name="Copy").click()
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()") == page.locator("#curl").text_content()
+
+
+def test_bins_with_counts(visit, size):
+    page = visit(size)
+    choose(page, "from,to,count\n,1,23\n1,2,136\n2,3,341\n3,4,341\n4,5,136\n5,,23\n")
+    expect(page.locator("#columns")).to_be_visible()
+    page.get_by_text("Counts, bins and censoring").click()
+    for label, column in {"Column of frequencies": "count", "Lower ends": "from", "Upper ends": "to"}.items():
+        page.get_by_label(label).select_option(column)
+    choose_family(page, "1")
+    fit(page)
+    component = shown_model(page)["components"][0]
+    assert (component["mean"], component["variance"]) == pytest.approx((3, 1), abs=0.01)
+    check_state(page, "bins")
+
+
+def test_names_stay_text_in_the_page_the_plot_and_the_command(visit, tmp_path):
+    column, name = "<img src=x> it's $(id) $x^2$", "it's $(id), \"a\";type=b.csv"
+    text = f"{column}\n" + "\n".join(map(str, MASS))
+    (tmp_path / name).write_text(text)
+    page = visit()
+    choose(page, text, name)
+    wait_for_fit(page)
+    expect(page.locator("#column-list")).to_have_text(column)
+    assert column in ElementTree.fromstring(downloaded(page, "Plot as SVG")).itertext()
+    assert curl_model(page, tmp_path) == shown_model(page)
+
+
+def test_errors_are_explained_where_they_arise(visit, size):
+    page = visit(size)
+    press_fit(page)
+    expect(page.locator("#data-error")).to_contain_text("Choose a file")
+    choose(page, "mass,depth\n1,3\n2,n/a\n4,5\n8,6\n")
+    expect(page.locator("#data-error")).to_contain_text("'n/a'")
+    check_state(page, "bad-file")
+
+    page.get_by_label("Or name the columns").fill("mass")
+    choose_family(page, "1", "binomial")
+    press_fit(page)
+    expect(page.locator("#model-error")).to_contain_text("trials")
+    expect(page.locator("#data-error")).to_be_hidden()
+    check_state(page, "bad-components")
+
+    page.get_by_label("trials").fill("10")
+    page.get_by_text("More options").click()
+    page.get_by_label("Time limit").fill("-1")
+    press_fit(page)
+    expect(page.locator("#option-error")).to_contain_text("greater than 0")
+    check_state(page, "bad-option")
+
+    page.get_by_label("Time limit").fill("")
+    fit(page)
+    assert shown_model(page)["components"][0]["probability"] == pytest.approx(15 / 40)
+
+
+def test_a_fit_that_did_not_converge_says_so(visit, size):
+    page = visit(size)
+    paste(page, " ".join(map(str, MASS[:150])))
+    choose_family(page, "3")
+    page.get_by_text("More options").click()
+    page.get_by_label("Most iterations").fill("1")
+    fit(page)
+    expect(page.locator("#verdict")).to_contain_text("Not converged")
+    expect(page.locator("#warnings")).to_contain_text("max_iterations")
+    check_state(page, "not-converged")
+
+
+def test_cancel_stops_the_servers_work_too(visit, size, server):
+    def abandoned():
+        with server.client() as client:
+            counts = re.findall(r'route="/fit/mixture",status="499"\} (\d+)', client.get("/metrics").text)
+        return sum(map(int, counts))
+
+    before, page = abandoned(), visit(size)
+    choose_family(page, "40-60")
+    rows = np.random.default_rng(0).normal(size=(20_000, 6)).round(4)
+    choose(page, "a,b,c,d,e,f\n" + "\n".join(",".join(map(str, row)) for row in rows))
+    expect(page.locator("#status")).to_have_text("Fitting… 1 s")
+    check_state(page, "working")
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.locator("#status")).to_have_text("Cancelled.")
+    expect(page.get_by_role("button", name="Fit", exact=True)).to_be_focused()
+    check_state(page, "cancelled")
+    deadline = time.monotonic() + 10
+    while abandoned() == before and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert abandoned() == before + 1
+
+
+def test_it_waits_for_a_busy_server_and_explains_a_lost_one(visit):
+    page = visit()
+    busy = {"detail": "The queue is full. Try again shortly."}
+    page.route("**/fit/mixture", lambda route: route.fulfill(status=503, headers={"retry-after": "1"}, json=busy), times=1)
+    choose(page, CATCH)
+    expect(page.locator("#status")).to_contain_text("The queue is full. Waiting")
+    wait_for_fit(page)
+    page.route("**/fit/mixture", lambda route: route.abort())
+    press_fit(page)
+    expect(page.locator("#fit-error")).to_contain_text("The server did not answer")
+    check_state(page, "no-server")
+
+
+def test_by_keyboard_alone(visit):
+    page = visit()
+    keys = page.keyboard
+    for key in ("Tab", "Tab", "ArrowRight", "Tab"):
+        keys.press(key)
+    keys.type("1 2 3 11 12 13")
+    for key in ("Tab", "ArrowRight", "Tab", "Enter"):
+        keys.press(key)
+    wait_for_fit(page)
+    for _ in range(12):
+        keys.press("Tab")
+        if page.evaluate("document.activeElement.id") == "save-model":
+            break
+    with page.expect_download() as coming:
+        keys.press("Enter")
+    model = json.loads(Path(coming.value.path()).read_text())
+    assert [component["mean"] for component in model["components"]] == pytest.approx([2, 12])
+
+
+def test_with_an_api_key(visit, size, locked_server, tmp_path):
+    page = visit(size, locked_server.url)
+    expect(page.get_by_label("API key")).to_be_focused()
+    check_state(page, "key")
+    page.get_by_label("API key").fill("wrong")
+    page.keyboard.press("Enter")
+    expect(page.locator("#key-hint")).to_contain_text("refused")
+    check_state(page, "wrong-key")
+    page.get_by_label("API key").fill("open-sesame")
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Three overlapping groups").click()
+    wait_for_fit(page)
+    assert "open-sesame" not in page.locator("#curl").text_content()
+    assert curl_model(page, tmp_path, MIXSERVE_API_KEY="open-sesame") == shown_model(page)
+
+
+def test_the_api_docs_can_make_a_call(visit, size):
+    page = visit(size, path="/docs")
+    page.get_by_text("Fit a normal", exact=True).wait_for()
+    check_state(page, "docs")
+    page.get_by_text("Fit a normal", exact=True).click()
+    page.get_by_role("button", name="Try it out").click()
+    page.get_by_role("button", name="Execute").click()
+    expect(page.locator(".live-responses-table")).to_contain_text('"variance": 5')
