@@ -44,7 +44,7 @@ wheel: $(BIN)/pip
 
 # Installs the wheel, and then the last commit, into an empty environment, and fits through each.
 wheel-test: wheel
-	PYTHON=$(PYTHON) deploy/check-install.sh dist/*.whl "mixserve @ git+file://$(CURDIR)"
+	PYTHON=$(PYTHON) deploy/check-install.sh dist/*.whl "mixserve @ git+file://localhost$(CURDIR)"
 
 # Builds the image with Docker or else Buildah, starts it read-only, and fits through it.
 image:

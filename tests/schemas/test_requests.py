@@ -62,6 +62,11 @@ def test_every_family_is_a_component_and_a_start(family):
     assert start.model_dump(exclude_none=True) == component
 
 
+def test_a_normal_may_start_from_the_parameters_of_rows():
+    start = {"family": "normal", "mean": [0, 0], "covariance": [[1, 0], [0, 1]]}
+    assert MixtureRequest(data=[[1, 2]], components=[start]).components[0].family == "multivariate_normal"
+
+
 def test_a_whole_number_may_be_written_with_a_point():
     request = SimulateRequest.model_validate({"model": {"components": [{"family": "point_mass"}]}, "n": 1e6})
     assert (request.n, type(request.n)) == (1_000_000, int)

@@ -4,7 +4,7 @@ from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, Tag, create_model
+from pydantic import BeforeValidator, Discriminator, Field, Tag, create_model
 
 from mixserve.core.families import FAMILIES
 from mixserve.core.families.base import Domain, Family, Parameter
@@ -71,12 +71,25 @@ COMPONENT_CLASSES: dict[str, type[Component]] = {name: _component_class(family) 
 ENTRY_CLASSES: dict[str, type[Entry]] = {name: _entry_class(family) for name, family in FAMILIES.items()}
 globals().update({cls.__name__: cls for cls in (*COMPONENT_CLASSES.values(), *ENTRY_CLASSES.values())})  # for pickle
 
+
+def _normal_of_rows(given: Any) -> Any:
+    """`normal` with the parameters of rows means `multivariate_normal`."""
+    is_normal = isinstance(given, dict) and given.get("family") == "normal"
+    if is_normal and ("covariance" in given or isinstance(given.get("mean"), list)):
+        return {**given, "family": "multivariate_normal"}
+    return given
+
+
+def _by_family(classes: dict[str, Any]) -> Any:
+    return Annotated[reduce(or_, classes.values()), Field(discriminator="family"), BeforeValidator(_normal_of_rows)]
+
+
 if TYPE_CHECKING:
     AnyComponent = Component
     AnyEntry = Entry
 else:
-    AnyComponent = Annotated[reduce(or_, COMPONENT_CLASSES.values()), Field(discriminator="family")]
-    AnyEntry = Annotated[reduce(or_, ENTRY_CLASSES.values()), Field(discriminator="family")]
+    AnyComponent = _by_family(COMPONENT_CLASSES)
+    AnyEntry = _by_family(ENTRY_CLASSES)
 
 Entries = Annotated[Items[AnyEntry], Field(min_length=1)]
 CountOrEntries = Annotated[

@@ -117,7 +117,7 @@ class Evaluation(Reply):
     survival: list[float | None] | Absent = None
     log_survival: list[float | None] | Absent = None
     log_likelihood: float | None = Field(None, description="Null if any value is impossible.")
-    quantiles: list[float | None] | Absent = Field(None, description="Null where the quantile is infinite.")
+    quantiles: list[float] | Absent = None
     tail_means: list[float | None] | Absent = Field(None, description="Null where the tail has no finite mean.")
     columns: list[str] | Absent = Field(None, description="The columns used, if the data were a table.")
     warnings: list[Notice] | Absent = None
