@@ -65,9 +65,9 @@ def send(url: str, request: Request) -> tuple[float, bytes]:
 
 
 def median_time(url: str, request: Request, seconds: float = 2) -> tuple[float, bytes]:
-    """Over as many runs as fit in `seconds`. The first warms up, and counts only if it alone takes that long."""
+    """Over as many runs as fit in `seconds`. The first warms up, and counts only if it takes over five seconds."""
     first, body = send(url, request)
-    times = [first] if first > seconds else []
+    times = [first] if first > 5 else []
     while sum(times) < seconds and len(times) < 200:
         times.append(send(url, request)[0])
     return float(np.median(times)), body
