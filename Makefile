@@ -7,13 +7,28 @@ BIN := $(VENV)/bin
 SERVED := $(BIN)/python -m benchmarks.servers
 ACCEPTANCE ?= ../shared/acceptance
 
-.PHONY: run test lint spec pins fuzz acceptance wheel wheel-test image load
+.PHONY: run test browser-test chromium screenshot lint spec pins fuzz acceptance wheel wheel-test image load
 
 run: $(VENV)/.run
 	exec $(BIN)/mixserve serve --host $(HOST) --port $(PORT)
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q
+
+# The web page, in a real browser. SCREENSHOTS=folder keeps a picture of each state.
+browser-test: chromium
+	$(BIN)/pytest -q -m browser tests/web
+
+# Rewrites the README's picture of the page.
+screenshot: chromium
+	$(BIN)/python -m tests.web.browser docs/images/page.png
+
+# The one on the PATH; or else Debian's, for root; or else Playwright's own.
+chromium: $(VENV)/.dev
+	command -v chromium || command -v chromium-browser || command -v google-chrome || \
+		if [ "$$(id -u)" = 0 ] && command -v apt-get; then \
+			apt-get update -qq && apt-get install -qq --no-install-recommends chromium fonts-dejavu-core; \
+		else $(BIN)/playwright install chromium; fi
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
