@@ -126,13 +126,15 @@ def test_a_csv_becomes_a_plotted_fit(visit, size):
     assert high - low == pytest.approx(2 * 1.96 * MASS[:150].std() / 150**0.5, rel=0.1)
     width = page.locator("#plot").evaluate("image => [image.naturalWidth, image.parentNode.clientWidth]")
     assert width[0] == pytest.approx(width[1], abs=2), "the plot is drawn for the room it has, so its text stays large"
+    assert page.locator("#parameters").evaluate("table => table.scrollWidth <= table.clientWidth")
     check_state(page, "one-column")
 
 
 def test_dropping_a_file_anywhere(visit):
     page = visit()
     transfer = page.evaluate_handle(
-        "text => { const held = new DataTransfer(); held.items.add(new File([text], 'dropped.csv')); return held; }", CATCH
+        "text => { const held = new DataTransfer(); held.items.add(new File([text], 'dropped.csv')); return held; }",
+        CATCH,
     )
     page.dispatch_event("#welcome", "drop", {"dataTransfer": transfer})
     wait_for_fit(page)
@@ -141,7 +143,14 @@ def test_dropping_a_file_anywhere(visit):
 
 @pytest.mark.parametrize(
     "text",
-    ["1.5 2.5 4 8", "1.5,2.5,4,8", "[1.5, 2.5, 4, 8]", "1,5; 2,5; 4; 8", "1.5\n2.5\n4\n8\n", "id\tx\na\t1.5\nb\t2.5\nc\t4\nd\t8"],
+    [
+        "1.5 2.5 4 8",
+        "1.5,2.5,4,8",
+        "[1.5, 2.5, 4, 8]",
+        "1,5; 2,5; 4; 8",
+        "1.5\n2.5\n4\n8\n",
+        "id\tx\na\t1.5\nb\t2.5\nc\t4\nd\t8",
+    ],
 )
 def test_pasted_numbers(visit, text, tmp_path):
     page = visit()
@@ -206,7 +215,7 @@ def test_bins_with_counts(visit, size):
 
 
 def test_names_stay_text_in_the_page_the_plot_and_the_command(visit, tmp_path):
-    column, name = "<img src=x> it's $(id) $x^2$", "it's $(id), \"a\";type=b.csv"
+    column, name = "<img src=x> it's $(id) $x^2$", 'it\'s $(id), "a";type=b.csv'
     text = f"{column}\n" + "\n".join(map(str, MASS))
     (tmp_path / name).write_text(text)
     page = visit()
@@ -262,12 +271,13 @@ def test_cancel_stops_the_servers_work_too(visit, size, server):
             counts = re.findall(r'route="/fit/mixture",status="499"\} (\d+)', client.get("/metrics").text)
         return sum(map(int, counts))
 
-    before, page = abandoned(), visit(size)
+    page = visit(size)
     choose_family(page, "40-60")
     rows = np.random.default_rng(0).normal(size=(20_000, 6)).round(4)
     choose(page, "a,b,c,d,e,f\n" + "\n".join(",".join(map(str, row)) for row in rows))
     expect(page.locator("#status")).to_have_text("Fitting… 1 s")
     check_state(page, "working")
+    before = abandoned()
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("#status")).to_have_text("Cancelled.")
     expect(page.get_by_role("button", name="Fit", exact=True)).to_be_focused()
@@ -281,7 +291,9 @@ def test_cancel_stops_the_servers_work_too(visit, size, server):
 def test_it_waits_for_a_busy_server_and_explains_a_lost_one(visit):
     page = visit()
     busy = {"detail": "The queue is full. Try again shortly."}
-    page.route("**/fit/mixture", lambda route: route.fulfill(status=503, headers={"retry-after": "1"}, json=busy), times=1)
+    page.route(
+        "**/fit/mixture", lambda route: route.fulfill(status=503, headers={"retry-after": "1"}, json=busy), times=1
+    )
     choose(page, CATCH)
     expect(page.locator("#status")).to_contain_text("The queue is full. Waiting")
     wait_for_fit(page)

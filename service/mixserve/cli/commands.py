@@ -27,6 +27,8 @@ from mixserve.settings import SettingsError
 
 Fields = dict[str, Any]
 
+_PREVIEW_DRAWS = 1 << 16
+"""A table shows only the first draws, which are the same for this many as for any larger number."""
 _FLAGS = {"`columns`": "--column", "`lower`": "--lower", "`upper`": "--upper", "`group_by`": "--group-by"}
 
 
@@ -44,7 +46,7 @@ def run(options: Namespace) -> Exit:
         _tell(f"{error.filename2 or error.filename}: {error.strerror}.")
     except (Failure, OSError) as error:
         _tell(str(error))
-        return Exit.FAILED
+        return Exit.BAD_INPUT if isinstance(error, Failure) and error.is_bad_input else Exit.FAILED
     return Exit.BAD_INPUT
 
 
@@ -107,7 +109,11 @@ class _Command:
         fields = {"model": files.read_fit(self._options.model)["model"], "n": self._options.n}
         fields["seed"] = self._given.get("seed", core.fresh_seed())
         fields["include"] = ["labels"] * self._options.labels
-        self._answer("Drawing", "simulate", fields, None, display.simulation_lines)
+        if self._wants_table and not self._options.output and self._options.n.is_integer():
+            fields["n"] = min(fields["n"], _PREVIEW_DRAWS)
+        self._answer(
+            "Drawing", "simulate", fields, None, lambda draws: display.simulation_lines(draws, self._options.n)
+        )
         if self._options.seed is None and self._result_type() != JSON:  # a table has no place for it
             _tell(f"The seed was {fields['seed']}.")
         return Exit.DONE
@@ -169,9 +175,7 @@ class _Command:
 
     def _ask(self, activity: str, route: str, fields: Fields, table: TableFile | None, accept: str) -> Iterable[bytes]:
         if isinstance(engine := self._engine, Local):
-            signal.signal(
-                signal.SIGINT, lambda *where: (engine.context.control.cancel(), signal.default_int_handler(*where))
-            )
+            signal.signal(signal.SIGINT, engine.interrupt)
             if route != "simulate":
                 self._progress.activity = "Compiling, which only the first run needs"
                 core.warm_up()
@@ -231,7 +235,7 @@ def _judge(outcomes: list[Fields]) -> Exit:
             for warning in fit["warnings"]:
                 messages[("" if warning["code"] == "columns_left_out" else group) + warning["message"]] = None
             if not fit["converged"]:
-                messages[f"{group}The fit is {display.verdict(fit)}."] = None
+                messages[f"{group}The fit did not converge: its status is {fit['status']}."] = None
                 status = status or Exit.NOT_CONVERGED
         else:
             messages[group + outcome["problem"]["detail"]] = None

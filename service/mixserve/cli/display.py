@@ -89,10 +89,6 @@ def _candidates(fit: Result) -> list[str]:
     return [*_table(["counts", "covariance", "status", "log-likelihood", "BIC", "AIC", "ICL"], rows, 3), "* chosen"]
 
 
-def verdict(fit: Result) -> str:
-    return _VERDICTS[fit["status"]]
-
-
 def fit_lines(fit: Result) -> list[str]:
     families = Counter(component["family"] for component in fit["model"]["components"])
     name = " + ".join(_counted(count, family.replace("_", " ")) for family, count in families.items())
@@ -101,7 +97,7 @@ def fit_lines(fit: Result) -> list[str]:
     facts += [_counted(fit["iterations"], "iteration"), _counted(fit["search"]["starts"], "start")]
     facts += [f"{fit['n_missing']:,.15g} missing"] * bool(fit["n_missing"])
     facts += [f"rounded to {fit['resolution']:g}"] * bool(fit["resolution"])
-    lines = [harmless(f"{name}{source}: {verdict(fit)}"), ", ".join(facts), "", *_parameters(fit)]
+    lines = [harmless(f"{name}{source}: {_VERDICTS[fit['status']]}"), ", ".join(facts), "", *_parameters(fit)]
     if test := fit.get("goodness_of_fit"):
         lines += ["", f"Goodness of fit ({test['test']}): statistic {test['statistic']:.4g}, p = {test['p_value']:.3g}"]
     if "candidates" in fit:
@@ -123,14 +119,14 @@ def _rest(count: int) -> list[str]:
     return [f"... and {count - MOST_ROWS:,} more rows. For all, use --csv or -o FILE."] * (count > MOST_ROWS)
 
 
-def simulation_lines(result: Result) -> list[str]:
+def simulation_lines(result: Result, n: float) -> list[str]:
     rows = [row if isinstance(row, list) else [row] for row in result["data"][:MOST_ROWS]]
     headings = ["x"] if len(rows[0]) == 1 else [f"x{index + 1}" for index in range(len(rows[0]))]
     if "labels" in result:
         headings.append("label")
         rows = [[*row, label] for row, label in zip(rows, result["labels"], strict=False)]
     table = _table(headings, [[_number(value) for value in row] for row in rows])
-    return [*table, *_rest(len(result["data"])), f"seed {result['seed']}"]
+    return [*table, *_rest(int(n)), f"seed {result['seed']}"]
 
 
 def evaluation_lines(result: Result, fields: Result) -> list[str]:

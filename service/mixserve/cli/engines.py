@@ -34,7 +34,11 @@ class Engine(Protocol):
 
 
 class Failure(Exception):
-    """Something other than the input is at fault."""
+    """A server refused the work, or could not do it."""
+
+    def __init__(self, message: str, is_bad_input: bool) -> None:
+        super().__init__(message)
+        self.is_bad_input = is_bad_input
 
 
 _SCHEMAS: dict[str, type[Schema]] = {
@@ -81,6 +85,11 @@ class Local:
         settings = local_settings()
         self.context = operations.Context(settings, Control(Workers(settings.threads)), self._reserve)
 
+    def interrupt(self, *_: object) -> None:
+        """For SIGINT: the other threads must stop too, or the exit would wait for them."""
+        self.context.control.cancel()
+        raise KeyboardInterrupt
+
     def _reserve(self, size: int) -> None:
         if size > (memory := self.context.settings.memory):
             raise TooLarge(
@@ -124,4 +133,4 @@ class Remote:
             with Client(self._url) as client:
                 yield from client.stream(Call(route, body, bytes, media_type))
         except MixserveError as error:
-            raise (Unreadable if isinstance(error, InvalidRequest) else Failure)(str(error)) from None
+            raise Failure(str(error), isinstance(error, InvalidRequest)) from None

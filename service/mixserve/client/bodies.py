@@ -132,7 +132,7 @@ def _array_upload(fields: dict[str, Any]) -> Upload | None:
         columns = {"x": data.ravel()} if is_single else {f"x{j}": column for j, column in enumerate(data.T, 1)}
         roles = {"columns": list(columns)}  # type: ignore[dict-item]
     truncation = dict(fields.get("truncation", {}))
-    moved = {f"truncation_{end}": truncation.pop(end) for end in _OPEN_ENDS if np.ndim(truncation.get(end))}
+    moved = {f"truncation_{end}": truncation.pop(end) for end in _OPEN_ENDS if np.ndim(truncation.get(end, 0))}
     moved |= {"sample_weights": fields["sample_weights"]} if "sample_weights" in fields else {}
     shapes = {np.shape(column) for column in (columns | moved).values()}
     if len(shapes) > 1 or len(shapes.pop()) != 1:

@@ -57,7 +57,7 @@ class _Base(Generic[Http]):
     def __init__(
         self, url: str | None = None, api_key: str | None = None, *, retry_for: float = 180, **httpx_options: Any
     ) -> None:
-        """`url` and `api_key` default to MIXSERVE_URL and MIXSERVE_API_KEY. A 503 is retried for `retry_for` seconds."""
+        """`url` and `api_key` default to MIXSERVE_URL and MIXSERVE_API_KEY. `retry_for` is in seconds."""
         url = url or os.environ.get("MIXSERVE_URL") or "http://127.0.0.1:8000"
         key = (api_key or os.environ.get("MIXSERVE_API_KEY", "")).strip()
         if not key.isprintable():

@@ -91,9 +91,9 @@ def _draw_curves(
             if not axes.collections:  # over bars, a wash would be muddy
                 outline = np.r_[x[own][0], x[own], x[own][-1]], np.r_[0, density[own], 0]
                 axes.fill(*outline, color=colour(k), alpha=0.15, linewidth=0)
-            axes.plot(x[own], density[own], color=colour(k), linewidth=2 if is_alone else 1.6, zorder=3)
+            axes.plot(x[own], density[own], color=colour(k), linewidth=2, zorder=3)
     if len(model.components) > 1:
-        (line,) = axes.plot(x, np.minimum(model.at_x.sum(axis=0), ceiling), color=INK, linewidth=2.4, zorder=2.5)
+        (line,) = axes.plot(x, np.minimum(model.at_x.sum(axis=0), ceiling), color=INK, linewidth=1.7, zorder=2.5)
         sheet.key("Model", line)
     elif is_part and is_alone:
         sheet.key("Model", Line2D([], [], color=COLOURS[0], linewidth=2))

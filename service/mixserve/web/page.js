@@ -52,6 +52,7 @@ async function run(work) {
   };
   for (const alert of document.querySelectorAll("[role=alert]")) alert.hidden = true;
   setWorking(true);
+  byId("result").inert = work === fit; // its buttons would stop the fit
   try {
     const outcome = await work(step);
     if (!own.signal.aborted) say(outcome ?? "");
@@ -71,6 +72,7 @@ function setWorking(isWorking) {
   if (!isWorking && document.activeElement === byId("cancel")) byId("fit").focus();
   byId("cancel").hidden = !isWorking;
   byId("clock").textContent = "";
+  byId("result").inert = false;
   byId("result").ariaBusy = isWorking;
   document.body.classList.toggle("working", isWorking);
 }

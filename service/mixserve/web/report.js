@@ -56,10 +56,9 @@ function parameterTable({ model, confidence_intervals: intervals, columns }) {
     if (all.length > MOST_ROWS) rows.push(row([`${all.length - MOST_ROWS} more are in the download`], []));
     const swatch = element("span", { className: "swatch" });
     swatch.style.background = COLOURS[k % COLOURS.length];
-    rows[0].prepend(element("th", { scope: "rowgroup", rowSpan: rows.length }, swatch, `${k}: ${spoken(family)}`));
-    return rows;
+    return [element("tr", {}, element("th", { scope: "rowgroup", colSpan: 3 }, swatch, `${k}: ${spoken(family)}`)), ...rows];
   });
-  return table(["Component", "Parameter", "Estimate", ...(intervals ? ["95% interval"] : [])], groups, 2);
+  return table(["Parameter", "Estimate", ...(intervals ? ["95% interval"] : [])], groups, 1);
 }
 
 function candidateTable(fit, { components = [{ family: "normal" }], criterion = "bic", covariance_type: covariance }) {

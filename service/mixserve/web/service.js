@@ -27,7 +27,8 @@ export async function call(path, { body, accept = "application/json", signal } =
     });
     if (response.ok) return accept === "application/json" ? response.json() : response.blob();
     const problem = await response.json().catch(() => ({}));
-    const { detail = `The server answered ${response.status}.`, pointer } = problem.errors?.[0] ?? problem;
+    const pointer = problem.errors?.[0].pointer;
+    const detail = problem.detail?.replace(/^\/(?:\S*\/)?(\S+: )/, "$1") ?? `The server answered ${response.status}.`;
     if (response.status !== 503 || Date.now() > deadline) throw new Problem(detail, pointer, response.status);
     session.onWait(detail.split(". ")[0]);
     await pause(1000 * (Number(response.headers.get("retry-after")) || 1), signal);
