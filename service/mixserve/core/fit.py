@@ -84,7 +84,7 @@ def _closed_form(problem: Problem) -> FitResult:
     else:
         if asked in ("diagonal", "spherical"):
             covariance = np.diag(covariance.diagonal() if asked == "diagonal" else np.full(d, covariance.trace() / d))
-        values = {"weight": 1.0, "mean": summary.mean.tolist(), "covariance": covariance.tolist()}  # type: ignore[dict-item]
+        values = {"weight": 1.0, "mean": summary.mean.tolist(), "covariance": covariance.tolist()}
         log_determinant = 2 * float(np.log(np.linalg.cholesky(covariance).diagonal()).sum())
     blueprint = problem.blueprint(problem.entries, asked)
     theta = blueprint.encode([values]) if problem.options.include else np.empty(0)

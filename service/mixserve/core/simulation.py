@@ -1,5 +1,6 @@
 """Draws from a model."""
 
+import contextlib
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from mixserve.core.arrays import Floats, Integers
 from mixserve.core.control import Control
 from mixserve.core.errors import InputError
+from mixserve.core.kernels.dealing import choose_labels, deal
 from mixserve.core.models.entries import Entry, read_model
 from mixserve.core.results import Simulation
 
@@ -20,26 +22,30 @@ def fresh_seed() -> int:
     return secrets.randbelow(2**53)
 
 
+def generator(*seeds: int) -> np.random.Generator:
+    return np.random.Generator(np.random.SFC64(seeds))  # the fastest of NumPy's
+
+
+def _sample(entry: Entry, count: int, rng: np.random.Generator) -> Floats:
+    with contextlib.suppress(ValueError, OverflowError), np.errstate(over="ignore", invalid="ignore"):
+        if np.isfinite(values := entry.family.sample(rng, entry.values, count)).all():
+            return values
+    raise InputError(
+        f"This {entry.family.name} gives numbers too large to hold. Use smaller parameters.", entry.pointer
+    )
+
+
 def draw(entries: Sequence[Entry], n: int, rng: np.random.Generator) -> tuple[Floats, Integers]:
     """Values, or rows, and their labels."""
-    borders, d = np.cumsum([entry.values["weight"] for entry in entries]), entries[0].dimensions
-    marks, labels = rng.random(n) * borders[-1], np.zeros(n, np.uint8 if len(entries) < 256 else np.int64)
-    for border in borders[:-1]:
-        labels += marks >= border
-    data, order, first = np.empty(n if d == 1 else (n, d)), labels.argsort(kind="stable"), 0
-    for entry, count in zip(entries, np.bincount(labels, minlength=len(entries)).tolist(), strict=True):
-        refusal = InputError(
-            f"This {entry.family.name} gives numbers too large to hold. Use smaller parameters.", entry.pointer
-        )
-        try:
-            with np.errstate(over="ignore", invalid="ignore"):
-                values = entry.family.sample(rng, entry.values, count)
-        except (ValueError, OverflowError):
-            raise refusal from None
-        if not np.isfinite(values).all():
-            raise refusal
-        data[order[first : (first := first + count)]] = values
-    return data, labels.astype(np.int64)
+    labels, counts = np.empty(n, np.int64), np.zeros(len(entries), np.int64)
+    choose_labels(
+        rng.random(n), n, np.cumsum([entry.values["weight"] for entry in entries]), len(entries), labels, counts
+    )
+    parts = [_sample(entry, count, rng) for entry, count in zip(entries, counts.tolist(), strict=True)]
+    pool = np.ascontiguousarray(np.concatenate(parts))
+    data = np.empty(pool.shape)
+    deal(pool, counts.cumsum() - counts, labels, n, entries[0].dimensions, data)
+    return data, labels
 
 
 def simulate_chunks(
@@ -53,7 +59,7 @@ def simulate_chunks(
 
     def chunk(first: int) -> Simulation:
         control.check()
-        data, labels = draw(entries, min(rows, n - first), np.random.default_rng([seed, first]))
+        data, labels = draw(entries, min(rows, n - first), generator(seed, first))
         return Simulation(data=data[:, None] if entries[0].as_vector else data, labels=labels, seed=seed)
 
     def chunks(head: Simulation) -> Iterator[Simulation]:

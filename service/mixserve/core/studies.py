@@ -33,7 +33,7 @@ from mixserve.core.results import (
     Sensitivity,
     SensitivityRun,
 )
-from mixserve.core.simulation import draw, fresh_seed
+from mixserve.core.simulation import draw, fresh_seed, generator
 
 Start = Sequence[Mapping[str, Any]]
 _RANDOM_STARTS = 20
@@ -172,7 +172,7 @@ def study_recovery(
     def replicate(index: int) -> FitResult | InputError | None:
         if index and clock.is_out():
             return None
-        x = draw(truth, n, np.random.default_rng([seed, index]))[0]
+        x = draw(truth, n, generator(seed, index))[0]
         try:
             return fit_mixture(np.rint(x / step) * step if step else x, asked, each, serial)
         except InputError as error:
@@ -191,7 +191,7 @@ def study_recovery(
         message = f"time_limit allowed {len(done)} of {replicates} replicates. Raise it, or ask for fewer."
         notices.append(Notice(code="time_limit", message=message))
     if len(results) < len(done):
-        message = f"{len(done) - len(results)} of {len(done)} replicates had no sound, converged fit, and are left out. A larger n helps."
+        message = f"{len(done) - len(results)} of {len(done)} replicates did not converge soundly, and are left out."
         notices.append(Notice(code="not_converged", message=message))
     return Recovery(
         parameters=_summarize(components, truth, results),

@@ -84,7 +84,7 @@ class Support(NamedTuple):
     def meets(self, lower: Floats, upper: Floats) -> Booleans:
         """Whether each `(lower, upper]` has some probability."""
         if self.whole:
-            return np.maximum(np.floor(lower) + 1, self.low) <= np.minimum(upper, self.high)
+            return np.asarray(np.maximum(np.floor(lower) + 1, self.low) <= np.minimum(upper, self.high))
         return (lower < self.high) & (upper >= self.low if self.low == self.high else upper > self.low)
 
 
@@ -109,6 +109,11 @@ class Formulas:
     """The Fisher information's lower triangle, by rows. It only guides steps, so it may be rough."""
     start: Formula
     """(centre, spread, *coordinates) → a component of about that extent. The coordinates to choose come as NaN."""
+    drift: Callable[..., tuple[Real | None, ...]] | None = None
+    """(x, *constants) → for each estimated coordinate, the fall of the cdf per unit of it, over the density.
+
+    For a location or a scale that is how fast x itself moves. Where it is None, intervals take differences.
+    """
     maximize: Formula | None = None
     """(*coordinates, *mean scores) → the M-step, where it has a closed form. A fixed coordinate's score is 0."""
 

@@ -40,7 +40,7 @@ def maximize(logit: Real, trials: Real, score: Real) -> tuple[Real, ...]:
 def mean_above(p: Values, x: Floats) -> Floats:
     hits, trials = np.floor(x), p["trials"]
     share = scipy_special().betainc(np.maximum(hits, 1), np.maximum(trials - hits, 1), p["probability"])
-    return np.select([hits < 1, hits >= trials], [1.0, 0.0], share) * float(trials * p["probability"])
+    return np.asarray(np.select([hits < 1, hits >= trials], [1.0, 0.0], share) * trials * p["probability"])
 
 
 BINOMIAL = Family(
@@ -63,6 +63,7 @@ BINOMIAL = Family(
         extent,
         information=lambda logit, trials: (trials / (2 + exp(logit) + exp(-logit)),),
         start=start,
+        drift=lambda hits, chance, _, trials: ((trials - hits) * chance,),
         maximize=maximize,
     ),
 )

@@ -37,6 +37,7 @@ EXPONENTIAL = Family(
         extent=lambda log_rate: (exp(-log_rate), exp(-log_rate)),
         information=lambda _: (1.0,),
         start=lambda centre, spread, _: (-log(maximum(centre, 0.1 * spread)),),
+        drift=lambda x, *_: (-x,),
         maximize=lambda log_rate, score: (log_rate - log(maximum(1 - score, 1e-14)),),
     ),
 )

@@ -66,5 +66,6 @@ GAMMA = Family(
         extent=lambda log_shape, log_rate: (exp(log_shape - log_rate), exp(0.5 * log_shape - log_rate)),
         information=information,
         start=start,
+        drift=lambda x, *_: (None, -x),
     ),
 )

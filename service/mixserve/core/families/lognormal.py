@@ -60,6 +60,7 @@ LOGNORMAL = Family(
         extent=lambda log_mean, log_variance: (exp(log_mean), exp(log_mean + 0.5 * log_variance)),
         information=normal.information,
         start=start,
+        drift=lambda x, log_mean, *_: (x, 0.5 * x * (log(x) - log_mean)),
         maximize=normal.maximize,
     ),
 )

@@ -71,5 +71,6 @@ NEGATIVE_BINOMIAL = Family(
         extent=extent,
         information=information,
         start=start,
+        drift=lambda count, size, chance, *_: ((count + size) * chance, None),
     ),
 )

@@ -72,6 +72,7 @@ NORMAL = Family(
         extent=lambda mean, log_variance: (mean, exp(0.5 * log_variance)),
         information=information,
         start=lambda centre, spread, *_: (centre, 2 * log(spread)),
+        drift=lambda x, mean, *_: (1.0, 0.5 * (x - mean)),
         maximize=maximize,
     ),
 )

@@ -36,6 +36,7 @@ POISSON = Family(
         extent=lambda log_rate: (exp(log_rate), exp(0.5 * log_rate)),
         information=lambda log_rate: (exp(log_rate),),
         start=lambda centre, *_: (log(maximum(centre, 0.1)),),
+        drift=lambda _, rate: (rate,),
         maximize=lambda log_rate, score: (log(exp(log_rate) + score),),
     ),
 )

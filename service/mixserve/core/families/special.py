@@ -4,6 +4,7 @@ A *tails* function returns the logs of the probabilities below and above a point
 """
 
 import math
+from collections.abc import Callable
 from functools import cache
 
 from mixserve.core.jit.declare import Real
@@ -82,15 +83,13 @@ def normal_tails(z: Real) -> tuple[Real, Real]:
     return both_tails(log(polynomial(1 - 8 * inverse, _mills_coefficients()) * inverse) - 0.5 * z * z, z < 0)
 
 
-def _continued_fraction(first: Real, following: Real) -> Real:
-    """1/(first + a₁/(b₁ + a₂/(b₂ + …))) by Lentz's method; `following(n)` lists the next few (a, b)."""
+def _continued_fraction(first: Real, following: Callable[[Real], tuple[Real, Real]]) -> Real:
+    """1/(first + a₁/(b₁ + a₂/(b₂ + …))) by Lentz's method; `following(n)` gives aₙ and bₙ."""
 
     def step(n: Real, value: Real, upper: Real, lower: Real) -> tuple[Real, ...]:
-        before = value
-        for a, b in following(n):
-            lower, upper = 1 / (b + a * lower), b + a / upper
-            value = value * lower * upper
-        return (absolute(value - before) > _SETTLED * absolute(value)) & (n < _MOST_TERMS), n + 1, value, upper, lower
+        a, b = following(n)
+        lower, upper = 1 / (b + a * lower), b + a / upper
+        return (absolute(lower * upper - 1) > _SETTLED) & (n < _MOST_TERMS), n + 1, value * lower * upper, upper, lower
 
     return iterate(step, [1.0, 1 / first, INF, 1 / first])[1]
 
@@ -105,7 +104,7 @@ def gamma_tails(shape: Real, x: Real) -> tuple[Real, Real]:
         return term > 0.1 * _SETTLED * series, n + 1, term, series + term
 
     series = iterate(add_term, [1.0, 1 + 0 * near, 1.0])[2]
-    fraction = _continued_fraction(far + 1 - shape, lambda n: [(n * (shape - n), far + 1 - shape + 2 * n)])
+    fraction = _continued_fraction(far + 1 - shape, lambda n: (n * (shape - n), far + 1 - shape + 2 * n))
     distance = deviance(shape, x)
     log_tail = log_peak(shape) - distance + log(where(is_lower, series, shape * fraction))
     below, above = both_tails(log_tail, is_lower)
@@ -118,14 +117,17 @@ def gamma_tails(shape: Real, x: Real) -> tuple[Real, Real]:
 
 
 def beta_tails(alpha: Real, beta: Real, x: Real, complement: Real) -> tuple[Real, Real]:
+    """By DiDonato and Morris's form of the continued fraction, which does not cancel when one parameter is huge."""
     is_lower = x * (beta + 1) < complement * (alpha + 1)
-    a, b, y = where(is_lower, alpha, beta), where(is_lower, beta, alpha), where(is_lower, x, complement)
+    a, b = where(is_lower, alpha, beta), where(is_lower, beta, alpha)
+    near, far = where(is_lower, x, complement), where(is_lower, complement, x)
+    distance = a * far - b * near + 1
 
-    def following(n: Real) -> list[tuple[Real, float]]:
-        base = a + 2 * n
-        return [(n * (b - n) * y / ((base - 1) * base), 1.0), (-(a + n) * (a + b + n) * y / (base * (base + 1)), 1.0)]
+    def following(n: Real) -> tuple[Real, Real]:
+        inverse = 1 / (a + 2 * n - 1)
+        shared = n * ((b - n) * near * inverse)
+        numerator = (a + n - 1) * inverse * ((a + b + n - 1) * near) * shared
+        return numerator, n + shared + (a + n) / (a + 2 * n + 1) * (distance + n * (1 + far))
 
-    odd = -(a + b) * y / (a + 1)
-    # The fraction is 1/(1 + odd/(1 + …)), and its inner part starts with the even terms.
-    fraction = 1 / (1 + odd * _continued_fraction(1 + 0 * y, following))
-    return both_tails(log_binomial(alpha, beta, x, complement) + log(fraction * b / (a + b)), is_lower)
+    fraction = _continued_fraction(a / (a + 1) * distance, following)
+    return both_tails(log_binomial(alpha, beta, x, complement) + log(fraction * (a / (a + b) * b)), is_lower)

@@ -91,5 +91,6 @@ STUDENT_T = Family(
         extent=lambda location, log_scale, _: (location, exp(log_scale)),
         information=information,
         start=lambda centre, spread, *_: (centre, log(spread), math.log(6)),
+        drift=lambda x, location, *_: (1.0, x - location, None),
     ),
 )

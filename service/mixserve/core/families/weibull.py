@@ -78,5 +78,6 @@ WEIBULL = Family(
         extent=lambda log_shape, log_scale: (exp(log_scale), exp(log_scale - log_shape)),
         information=information,
         start=start,
+        drift=lambda x, _, inverse_scale, __: (-x * log(x * inverse_scale), x),
     ),
 )

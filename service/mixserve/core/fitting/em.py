@@ -9,6 +9,7 @@ import numpy as np
 from mixserve.core.arrays import Floats
 from mixserve.core.fitting.clock import Clock
 from mixserve.core.fitting.passes import audit_all, audit_pieces, pass_cost, sweep_all
+from mixserve.core.jit.declare import address_of
 from mixserve.core.kernels import run as machine
 from mixserve.core.kernels import soundness
 from mixserve.core.kernels.blocks import open_workspace, workspace_size
@@ -77,11 +78,11 @@ class Runner:
         self._blueprint, self._clock, layout = blueprint, clock, blueprint.layout
         run_size = machine.run_size(layout)
         self._memory, self._trace = np.zeros(8 + run_size + workspace_size(layout)), np.empty(trace_length)
-        address = -(-self._memory.ctypes.data // 64) * 64
+        address = -(-address_of(self._memory) // 64) * 64
         machine.open_run(layout, address)
         self._run, self._work = machine.Run.from_address(address), open_workspace(layout, address + 8 * run_size)
         if trace_length:
-            self._run.traced, self._run.trace = True, self._trace.ctypes.data
+            self._run.traced, self._run.trace = True, address_of(self._trace)
         machine.begin_run(layout, self._run, start)
 
     def _goes_on(self) -> bool:
@@ -103,7 +104,7 @@ class Runner:
 
     def theta(self) -> Floats:
         theta = np.empty(self._blueprint.size)
-        copy(machine.Position.from_address(self._run.position).theta, theta, len(theta))
+        machine.read_theta(self._blueprint.layout, self._run, theta)
         return theta
 
     def result(self, data: Source | Sequence[Piece], n: float) -> Fit:

@@ -6,14 +6,12 @@ import numpy as np
 
 from mixserve.core.arrays import Floats
 from mixserve.core.jit.declare import BLOCK
-from mixserve.core.kernels.extents import OFF_ATOMS, ON_ATOM, SHARED, Sites
+from mixserve.core.kernels.extents import OFF_ATOMS, ON_ATOM, SHARED, TILED_FROM, Sites, measure_crowding
 from mixserve.core.kernels.structs import ATOMS, CELLS, ROWS, WINDOWS
 from mixserve.core.observations.pieces import Piece, shards_of
 from mixserve.core.observations.scoring import Scoring
 from mixserve.core.observations.summary import Summary
 from mixserve.core.observations.thinning import Sample
-
-_TILED_FROM = 8 * BLOCK
 
 
 def _principal_axes(summary: Summary) -> tuple[Floats, Floats]:
@@ -30,7 +28,7 @@ def _standardize(columns: Floats, summary: Summary) -> Floats:
 def _in_tiles(sample: Sample, summary: Summary) -> Sample:
     """Rows ordered so that each block is compact. A pass then skips the components that are far from a block."""
     rows = sample.pieces[0]
-    if rows.kind != ROWS or len(rows) < _TILED_FROM:
+    if rows.kind != ROWS or len(rows) < TILED_FROM:
         return sample
     across, along = np.einsum("ij,in->jn", _principal_axes(summary)[1][:, :2], _standardize(rows.columns, summary))
     strip = np.empty(len(rows), np.int64)
@@ -61,9 +59,9 @@ class Ground:
         self.size = size = sum(len(piece) for piece, _ in seen)
         self.padded = padded = -(-size // BLOCK) * BLOCK
         d, first = summary.dimensions, 0
-        table = np.zeros((3 * d + 5, padded))
+        table = np.zeros((3 * d + 6, padded))
         values, standard, second = table[:d, :size], table[d : 2 * d, :size], table[2 * d : 3 * d, :size]
-        weights, cumulative, rarities, sides, log_widths = table[3 * d :]
+        weights, cumulative, rarities, sides, log_widths, _ = table[3 * d :]
         for piece, evidence in seen:
             own = slice(first, first := first + len(piece))
             values[:, own], sides[own] = piece.places(), _sides(piece, scoring)
@@ -81,8 +79,8 @@ class Ground:
         else:
             variances, axes = _principal_axes(summary)
             second[:] = np.einsum("ij,in->jn", axes / np.sqrt(variances), standard)
-        self._table, row = table, table.ctypes.data + 8 * padded * np.arange(3 * d + 5)
-        names = ("weights", "cumulative", "evidence", "sides", "log_widths")
+        self._table, row = table, table.ctypes.data + 8 * padded * np.arange(3 * d + 6)
+        names = ("weights", "cumulative", "evidence", "sides", "log_widths", "crowding")
         self.sites = Sites(
             size=size,
             padded=padded,
@@ -90,3 +88,4 @@ class Ground:
             views=int(row[d]),
             **dict(zip(names, row[3 * d :].tolist(), strict=True)),
         )
+        measure_crowding(self.sites, d)

@@ -18,10 +18,10 @@ def pass_cost(blueprint: Blueprint, pieces: Sequence[Piece]) -> float:
     """Roughly, in nanoseconds. It sizes budgets and batches, which must not depend on a real clock."""
     d = blueprint.dimensions
     closed_form = all(member.family.formulas is None or member.family.formulas.maximize for member in blueprint.members)
-    per_row = (0.5 if closed_form else 2.0) if d == 1 else 0.4 + 0.05 * blueprint.stride
+    per_row = (0.5 if closed_form else 2.0) if d == 1 else 0.5 + 0.045 * blueprint.stride
     factors = {CELLS: 20, WINDOWS: 50, GAPPY_ROWS: 20}
     rows = sum((len(piece) + 32) * factors.get(piece.kind, 1) for piece in pieces)
-    return len(blueprint.members) * (rows * per_row + 200 + (0 if blueprint.is_diagonal else d**3))
+    return len(blueprint.members) * (rows * per_row + 400 + (0 if blueprint.is_diagonal else d**3))
 
 
 def sweep_pieces(blueprint: Blueprint, thetas: Floats, cutoff: float, pieces: Sequence[Piece]) -> Floats:

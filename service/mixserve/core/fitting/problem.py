@@ -20,7 +20,7 @@ from mixserve.core.models.blueprint import Blueprint
 from mixserve.core.models.entries import Entry, expand, read_entries
 from mixserve.core.observations.pieces import Piece
 from mixserve.core.observations.source import Source, weighted_sample
-from mixserve.core.observations.summary import check_spread
+from mixserve.core.observations.summary import Summary, check_spread
 from mixserve.core.observations.thinning import Sample
 from mixserve.core.options import CovarianceType, FitOptions
 
@@ -43,7 +43,7 @@ def _rarest(blueprint: Blueprint, theta: Floats, pieces: Sequence[Piece]) -> lis
 class Problem:
     def __init__(self, source: Source, components: Components, options: FitOptions, clock: Clock) -> None:
         self.source, self.options, self.clock = source, options, clock
-        self.summary = summary = source.summary
+        summary = source.summary
         self.entries = self.read(components)
         self._most = sum(entry.counts[-1] for entry in self.entries)
         if summary.dimensions > 1 and not all("covariance" in entry.fixed for entry in self.entries):
@@ -57,6 +57,10 @@ class Problem:
         discrete = [entry.support for entry in self.entries if entry.family.discrete]
         continuous = [entry.support for entry in self.entries if not entry.family.discrete]
         source.score_by(discrete, continuous, options.resolution, self._most == 1)
+
+    @property
+    def summary(self) -> Summary:
+        return self.source.summary
 
     def read(self, components: Components, pointer: str = "/components") -> list[Entry]:
         summary = self.summary

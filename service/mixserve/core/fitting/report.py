@@ -49,11 +49,13 @@ def _flaw_notices(fit: Fit, values: Sequence[Values], summary: Summary, resoluti
         notices = {
             soundness.COLLAPSED: (
                 "collapsed_component",
-                f"has collapsed onto {'the value' if summary.dimensions == 1 else flat} {place}. Use fewer components, or a point_mass for a value that repeats.",
+                f"has collapsed onto {'the value' if summary.dimensions == 1 else flat} {place}. "
+                "Use fewer components, or a point_mass for a value that repeats.",
             ),
             soundness.TOO_FEW: (
                 "small_component",
-                f"rests on only {mass:.3g} observations, at {place}. Use fewer components. Sample weights count as frequencies.",
+                f"rests on only {mass:.3g} observations, at {place}. "
+                "Use fewer components. Sample weights count as frequencies.",
             ),
             soundness.CHANCE_CLUMP: (
                 "chance_clump",
@@ -82,7 +84,10 @@ def _notices(fit: Fit, values: Sequence[Values], summary: Summary, resolution: f
     for k, member in enumerate(fit.blueprint.members):
         for parameter in member.family.estimated:
             if parameter.limit and is_at_limit(fit, k, parameter.name, values[k]):
-                message = f"Component {k} ({member.family.name}): the likelihood rises as {parameter.name} grows without bound, so a large value is returned. A {parameter.limit} fits as well."
+                message = (
+                    f"Component {k} ({member.family.name}): the likelihood rises as {parameter.name} grows without "
+                    f"bound, so a large value is returned. A {parameter.limit} fits as well."
+                )
                 notices.append(Notice(code="parameter_at_limit", message=message))
     if fit.status in ("max_iterations", "time_limit"):
         message = (

@@ -1,5 +1,6 @@
 """The search for one model's best sound optimum: rounds of trials, whose results steer the next round."""
 
+import bisect
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,9 +13,11 @@ from mixserve.core.fitting.clock import Clock
 from mixserve.core.fitting.em import SLICE_COST, rules_for
 from mixserve.core.fitting.ground import Ground
 from mixserve.core.fitting.passes import pass_cost
+from mixserve.core.jit.declare import address_of
 from mixserve.core.kernels import run as machine
 from mixserve.core.kernels import trials as compiled
 from mixserve.core.kernels.blocks import FAST_CUTOFF
+from mixserve.core.kernels.fresh import STYLES
 from mixserve.core.models.blueprint import Blueprint
 from mixserve.core.options import FitOptions
 
@@ -22,10 +25,16 @@ TRIAL_TOLERANCE = 0.05
 _TRIAL_ITERATIONS = 300
 _SAME_OPTIMUM = 0.01
 _TYPICAL_PASSES = 20
-_TASK_COST = 2e5
+_TASK_COST = 4e5
 """Nanoseconds of work worth handing to another thread."""
-_ELITE = 4
-_MOST_WORK = 1.2e10
+_CHEAP_WORK = 5e7
+"""Nanoseconds that a small problem with many optima may spend in any case."""
+_MOST_WORK = 1.5e10
+_ELITE, _DONORS, _MOST_KEPT = 3, 16, 64
+_STEPPING_STONE = 15.0
+"""An optimum this far below the best may still lead beyond it, so its trial runs to the end."""
+_NEAR = 60.0
+_OUTDONE = 2.0
 
 
 class Trial(NamedTuple):
@@ -33,6 +42,8 @@ class Trial(NamedTuple):
     start: Floats | None = None
     """For READY, its theta; for MOVED, the parent's profile."""
     vacancy: int = -1
+    donor: Floats | None = None
+    """Another optimum's theta, which may lend the parent a component."""
 
 
 @dataclass(slots=True, eq=False)
@@ -41,6 +52,8 @@ class Optimum:
     is_sound: bool
     ending: int
     label_fit: float
+    remainder: float
+    """The log-likelihood without its flawed components."""
     start: Floats
     theta: Floats
     from_start: bool
@@ -56,6 +69,10 @@ class Optimum:
 FRESH, RANDOM, COMPLETED = Trial(compiled.FRESH), Trial(compiled.RANDOM), Trial(compiled.COMPLETED)
 
 
+def _best_first(optimum: Optimum) -> tuple[bool, float]:
+    return not optimum.is_sound, -optimum.log_likelihood
+
+
 class Search:
     def __init__(self, ground: Ground, blueprint: Blueprint, options: FitOptions, clock: Clock) -> None:
         self.ground, self.blueprint, self._options, self._clock = ground, blueprint, options, clock
@@ -63,6 +80,10 @@ class Search:
         """Distinct, and best first."""
         self.starts = self.iterations = self._fresh = 0
         self._improved_at = 0
+        self._floor = -math.inf
+        """Fewer components do this well, so an optimum below it is a trap of EM and no answer."""
+        self._heights: list[float] = []
+        """The log-likelihood that each trial reached."""
         self._cost = pass_cost(blueprint, ground.sample.pieces)
         self._scale = max(ground.sample.noise, 1.0)
         self._arena = compiled.Arena(
@@ -98,32 +119,20 @@ class Search:
         compiled.make_profile(self._arena, profile, vacancy, np.empty(self.ground.padded, np.int64))
         return profile
 
-    def profile_of(self, optimum: Optimum) -> Floats:
-        if optimum.profile is None:
-            optimum.profile = self.profile(optimum.theta)
-        return optimum.profile
-
     def attempt(self, trials: Sequence[Trial], rules: machine.Rules) -> list[Optimum]:
         """Where each trial ended. What the trials are, and where they end, does not depend on the threads."""
         layout, count = self.blueprint.layout, len(trials)
         starts, ends = np.zeros((2, count, self.blueprint.size))
         outcomes, plans = np.zeros((count, compiled.OUTCOME_SIZE)), []
-        addresses: dict[int, int] = {}
-        for index, (origin, start, vacancy) in enumerate(trials):
-            is_fresh = origin == compiled.FRESH
-            if origin == compiled.MOVED and start is not None and id(start) not in addresses:
-                addresses[id(start)] = start.ctypes.data
-            elif origin in (compiled.READY, compiled.GIVEN):
+        arrays = {id(array): array for trial in trials for array in (trial.start, trial.donor) if array is not None}
+        addresses = {key: address_of(array) for key, array in arrays.items()}
+        for index, (origin, start, vacancy, donor) in enumerate(trials):
+            if origin in (compiled.READY, compiled.GIVEN):
                 starts[index] = start
             # Fresh starts are numbered apart, so that they go through their styles in turn.
-            plans.append(
-                (
-                    origin,
-                    self._fresh if is_fresh else (1 << 30) + self.starts + index,
-                    addresses.get(id(start), 0),
-                    vacancy,
-                )
-            )
+            is_fresh, parent = origin == compiled.FRESH, addresses.get(id(start), 0)
+            serial = self._fresh if is_fresh else (1 << 30) + self.starts + index
+            plans.append((origin, serial, parent, vacancy, addresses.get(id(donor), parent)))
             self._fresh += is_fresh
         shared = {"rules": rules, "plans": np.array(plans), "starts": starts, "ends": ends, "outcomes": outcomes}
         workers, memory_size, passes = (
@@ -131,12 +140,16 @@ class Search:
             compiled.batch_size(layout),
             int(SLICE_COST / self._cost) + 1,
         )
-        share = count if workers.threads == 1 else max(int(_TASK_COST / (_TYPICAL_PASSES * self._cost)), 1)
+        share = max(int(_TASK_COST / (_TYPICAL_PASSES * self._cost)), 1)
+
+        known = self.optima[0].log_likelihood if self.optima and self.optima[0].is_sound else -math.inf
 
         def work(first: int) -> range:
             if (first or self.optima) and self._clock.cuts_search():
                 return range(0)
-            batch = compiled.Batch(**shared, next=first, last=min(first + share, count), memory=np.zeros(memory_size))
+            batch = compiled.Batch(
+                **shared, next=first, last=min(first + share, count), known=known, memory=np.zeros(memory_size)
+            )
             compiled.run_trials(self._arena, batch, passes)
             while batch.next < batch.last and not self._clock.cuts_search():
                 compiled.run_trials(self._arena, batch, passes)
@@ -147,58 +160,94 @@ class Search:
         done = [index for indices in workers.map(work, range(0, count, share)) for index in indices]
         rows, ended = outcomes.tolist(), []
         for index in done:
-            log_likelihood, ending, iterations, is_sound, label_fit = rows[index]
+            log_likelihood, ending, iterations, is_sound, label_fit, remainder = rows[index]
             self.starts, self.iterations = self.starts + 1, self.iterations + int(iterations)
             from_start = trials[index].origin in (compiled.GIVEN, compiled.COMPLETED)
             ended.append(
-                Optimum(log_likelihood, bool(is_sound), int(ending), label_fit, starts[index], ends[index], from_start)
+                Optimum(
+                    log_likelihood,
+                    bool(is_sound),
+                    int(ending),
+                    label_fit,
+                    remainder,
+                    starts[index],
+                    ends[index],
+                    from_start,
+                )
             )
         return ended
 
     def play(self, trials: Sequence[Trial], target: float = -math.inf) -> None:
         """One round. A trial gives up when it sees that it cannot reach the target."""
         rules = rules_for(self._options, FAST_CUTOFF, target, TRIAL_TOLERANCE * self._scale, _TRIAL_ITERATIONS)
-        same = _SAME_OPTIMUM * self._scale
         for found in self.attempt(trials, rules):
-            best = self.optima[0] if self.optima else None
-            if found.ending == machine.IMPOSSIBLE or (
-                found.ending in (machine.OUTRUN, machine.COLLAPSED) and best and found.rank <= best.rank
-            ):
-                continue
+            if found.ending != machine.IMPOSSIBLE:
+                self._heights.append(-math.inf if found.ending == machine.COLLAPSED else found.log_likelihood)
+                self._admit(found)
+
+    def _admit(self, found: Optimum) -> None:
+        best, same = self.optima[0] if self.optima else None, _SAME_OPTIMUM * self._scale
+        if best and found.ending in (machine.OUTRUN, machine.COLLAPSED) and found.rank <= best.rank:
+            return
+        if not found.is_sound and found.remainder - _OUTDONE * self._scale - self.slack > self._floor:
+            self._floor = found.remainder - _OUTDONE * self._scale - self.slack
             for known in self.optima:
-                if known.is_sound == found.is_sound and abs(known.log_likelihood - found.log_likelihood) < same:
-                    known.count += 1
-                    break
-            else:
-                if best is None or (
-                    found.is_sound and (not best.is_sound or found.log_likelihood > best.log_likelihood + 10 * same)
-                ):
-                    self._improved_at = self.starts
-                self.optima.append(found)
-                self.optima.sort(key=lambda optimum: optimum.rank, reverse=True)
+                known.is_sound &= known.log_likelihood >= self._floor
+            self.optima.sort(key=_best_first)
+        found.is_sound &= found.log_likelihood >= self._floor
+        for known in self.optima:
+            if known.is_sound == found.is_sound and abs(known.log_likelihood - found.log_likelihood) < same:
+                known.count += 1
+                return
+        if found.ending == machine.RETURNED:
+            return
+        if best is None or (found.is_sound and found.rank > (best.is_sound, best.log_likelihood + 10 * same)):
+            self._improved_at = self.starts
+        bisect.insort(self.optima, found, key=_best_first)
+        del self.optima[_MOST_KEPT:]
 
-    def _elite(self) -> list[Optimum]:
-        return [optimum for optimum in self.optima[:_ELITE] if optimum.is_sound] or self.optima[:1]
-
-    def _next_round(self, size: int) -> list[Trial]:
-        elite, trials = self._elite(), [FRESH] * (size // 4)
+    def _next_round(self) -> list[Trial]:
+        """Mostly moves from the best few optima; one in four takes a component from a lesser optimum."""
+        size = 8 if self.starts < 16 else 16 if self._cost > 2e4 or self.starts < 64 else 32
+        trials = [FRESH] * (0 if size == 8 else 4)
+        elite = [optimum for optimum in self.optima[:_ELITE] if optimum.is_sound] or self.optima[:_ELITE]
         while len(trials) < size:
-            # The best gets half of the moves, the second a quarter, and so on; a newcomer first catches up.
-            parent = min(enumerate(elite), key=lambda item: (item[1].children + 8) * 2 ** item[0])[1]
-            parent.children += 2
-            trials += [Trial(compiled.MOVED, self.profile_of(parent))] * 2
+            # Each gets half as many moves as the one above it, and a newcomer first catches up.
+            _, parent = min(enumerate(elite), key=lambda item: (item[1].children + 8) << item[0])
+            parent.children += 4
+            if parent.profile is None:
+                parent.profile = self.profile(parent.theta)
+            donor = self.optima[(self.starts + len(trials)) // 4 % min(len(self.optima), _DONORS)]
+            trials += [Trial(compiled.MOVED, parent.profile)] * 3 + [
+                Trial(compiled.MOVED, parent.profile, -1, donor.theta)
+            ]
         return trials
 
-    def _patience(self) -> float:
-        """How many trials in a row may fail to improve on the best."""
+    def _patience(self, worthwhile: float) -> float:
+        """How many trials in a row may fail to improve on the best. Many near misses show a rugged likelihood."""
         count, best = len(self.blueprint.members), self.optima[0]
-        rivals = sum(optimum.is_sound for optimum in self.optima) - 1
-        if best.is_sound and not rivals and best.count >= 0.4 * self.starts:
-            return 4 + 4 * count
-        affordable = PATIENCE_WORK / (_TYPICAL_PASSES * self._cost)
-        return min(
-            max(affordable, PER_K * count),
-            PER_RIVAL * count * self.blueprint.dimensions * (1 + min(max(rivals, 0), 30)),
+        least = (6 + 4 * count) * (1 if len(set(self.blueprint.kinds)) == 1 else 2)
+        if not best.is_sound:
+            return 8 * least
+        if best.log_likelihood < worthwhile:
+            return least
+        gaps = [(best.log_likelihood - height) / self._scale for height in self._heights[-128:]]
+        returned, near = (
+            sum(abs(gap) < 0.1 for gap in gaps) / len(gaps),
+            sum(0.1 < gap < _NEAR for gap in gaps) / len(gaps),
+        )
+        doubt = min(near / 0.05, 1) * min(max(0.6 - returned, 0) / 0.4, 1)
+        rugged = 20 * min(count, 16) * (1 + min(self.blueprint.dimensions, 12) / 2)
+        rivals = sum(o.is_sound and o.log_likelihood > best.log_likelihood - 5 * self._scale for o in self.optima) - 1
+        cheap = min(_CHEAP_WORK / (_TYPICAL_PASSES * self._cost), 50 * rivals)
+        return least + doubt * max(rugged, cheap, 2 * self._improved_at)
+
+    def _target(self, worthwhile: float) -> float:
+        if not self.optima or not self.optima[0].is_sound:
+            return -math.inf
+        return (
+            max(self.optima[0].log_likelihood - min(_STEPPING_STONE, len(self.blueprint.members)), worthwhile)
+            - self.slack
         )
 
     def explore(self, seeds: Sequence[Trial] = (), worthwhile: float = -math.inf) -> None:
@@ -208,24 +257,9 @@ class Search:
             # Only a t can have several optima by itself.
             self.play([*seeds] + [FRESH] * (8 if members[0].family.name == "student_t" else 1))
             return
-        self.play([*seeds] + [FRESH] * max(8 - self._fresh, 0), self._target(worthwhile))
-        self._improved_at = max(self._improved_at, self.starts - 8)
-        while (
-            self.optima
-            and self.starts - self._improved_at < self._patience()
-            and self.iterations * self._cost < _MOST_WORK
-        ):
-            if self._clock.cuts_search():
+        self.play([*seeds] + [FRESH] * max(STYLES - self._fresh, 0), self._target(worthwhile))
+        self._improved_at = max(self.starts - STYLES, 0)
+        while self.optima and self.starts - self._improved_at < self._patience(worthwhile):
+            if self.iterations * self._cost > _MOST_WORK or self._clock.cuts_search():
                 return
-            size = 8 if self.starts < 16 else 16 if self._cost > 2e4 or self.starts < 64 else 32
-            self.play(self._next_round(size), self._target(worthwhile))
-
-    def _target(self, worthwhile: float) -> float:
-        if not self.optima or not self.optima[0].is_sound:
-            return -math.inf
-        return max(self.optima[0].log_likelihood - MARGIN, worthwhile) - self.slack
-
-
-import os
-
-PATIENCE_WORK, PER_K, PER_RIVAL, MARGIN = map(float, os.environ.get("TUNE", "3e7,12,4,3").split(","))
+            self.play(self._next_round(), self._target(worthwhile))

@@ -9,10 +9,12 @@ import numpy as np
 
 from mixserve.core.errors import InputError
 from mixserve.core.fitting.em import Fit
+from mixserve.core.fitting.passes import sweep_all
 from mixserve.core.fitting.problem import Problem
 from mixserve.core.fitting.search import FRESH, Search, Trial
 from mixserve.core.kernels import run as machine
 from mixserve.core.kernels import trials as compiled
+from mixserve.core.kernels.blocks import FAST_CUTOFF
 from mixserve.core.models.blueprint import Blueprint
 from mixserve.core.observations.summary import check_spread
 from mixserve.core.options import CovarianceType
@@ -20,6 +22,7 @@ from mixserve.core.results import Candidate
 
 _CONTENDING = 10.0
 """A candidate whose criterion is within this of the best's is searched in full."""
+_OVERTAKING = 2.0
 _REACH = {0: 0, 1: 8, 2: 4}
 """By the number of entries with a choice: how many components away from the best every candidate is tried. Else 2."""
 
@@ -129,11 +132,11 @@ class Selection:
         return trials
 
     def _assess(self, contender: Contender) -> None:
-        """Only the winner is taken to the caller's tolerance. On a sample, though, no score can be trusted."""
+        """From the search's own figures; but on a random sample those favour the larger models."""
         search = contender.search
         if not search.optima:
             return
-        if not search.ground.sample.is_whole:
+        if search.ground.sample.noise:
             contender.fit = self._problem.finish(search, self._needed(search))
             return
         best = search.optima[0]
@@ -196,13 +199,31 @@ class Selection:
             if search.optima[:1] != before or search.ground.sample.noise:
                 self._assess(contender)
 
+    def _finish(self) -> None:
+        """Take the best to the caller's tolerance on all the data, and any that may yet overtake it."""
+        sample, unfinished = self._problem.ground.sample, set(self.tried)
+        for contender in self.tried.values() if not sample.is_whole and not sample.noise else ():
+            if fit := contender.fit:  # so far it has only seen a thinned line
+                fit.log_likelihood = float(
+                    sweep_all(self._problem.source, fit.blueprint, fit.theta[None], FAST_CUTOFF)[0, 0]
+                )
+        while unfinished:
+            shape = min(sorted(unfinished), key=self._score)
+            (unsound, score), (_, best_score) = self._score(shape), self._score(best := self._best())
+            if (
+                shape != best
+                and (unsound or sample.is_whole or score > best_score + _OVERTAKING)
+                and best not in unfinished
+            ):
+                return
+            self.tried[shape].fit = self._problem.finish(self.tried[shape].search)
+            unfinished.remove(shape)
+
     def choose(self) -> tuple[Shape, Fit]:
         self._contest()
-        finished: set[Shape] = set()
-        while (best := self._best()) not in finished and self._options.search == "global":
-            self.tried[best].fit = self._problem.finish(self.tried[best].search)
-            finished.add(best)
-        if (fit := self.tried[best].fit) is None:
+        if self._options.search == "global":
+            self._finish()
+        if (fit := self.tried[best := self._best()].fit) is None:
             detail = "These parameters give some of the data probability 0. Free them, or give a start nearer the data."
             raise InputError(detail, "/components")
         return best, fit

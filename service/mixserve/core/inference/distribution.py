@@ -96,7 +96,7 @@ class Distribution:
                 upper_half, above <= (1 - probabilities) * (1 + slack), below >= probabilities * (1 - slack)
             )
             low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-        return _ordered(high).view(float) + 0.0
+        return np.asarray(_ordered(high).view(float) + 0.0)
 
     def tail_means(self, probabilities: Floats, quantiles: Floats) -> Floats:
         """The mean of the top 1 − p of the distribution. An atom at the quantile gives only its part of that."""
@@ -109,4 +109,4 @@ class Distribution:
                     inner = entry.family.mean_above(entry.values, quantiles.clip(low, high))
                     above += entry.values["weight"] * np.where(quantiles < low, entry.family.mean(entry.values), inner)
             excess = np.maximum(above - quantiles * self.tails(quantiles)[1], 0)
-            return np.nan_to_num(quantiles + excess / (1 - probabilities), nan=math.inf, posinf=math.inf)
+            return np.asarray(np.nan_to_num(quantiles + excess / (1 - probabilities), nan=math.inf, posinf=math.inf))

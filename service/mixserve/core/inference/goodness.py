@@ -26,7 +26,7 @@ from mixserve.core.observations.pieces import Piece, collapse
 from mixserve.core.observations.scoring import cell_ends, windows_of
 from mixserve.core.options import DEFAULTS
 from mixserve.core.results import GoodnessOfFit
-from mixserve.core.simulation import draw
+from mixserve.core.simulation import draw, generator
 
 REPLICATES = 199
 _ROUND = 20
@@ -84,7 +84,7 @@ def _rows_statistic(distribution: Distribution, rows: Piece) -> float:
         u = sum(
             own["weight"] * special.ndtr((column - own["mean"][j]) / own["covariance"][j][j] ** 0.5) for own in values
         )
-        statistic += anderson_darling(u, u, weights)
+        statistic += anderson_darling(np.asarray(u), np.asarray(u), weights)
     radii, shares = [], []
     for own, posterior in zip(values, distribution.classify(rows, 0.0, True)[2].T, strict=True):
         near = posterior > 1e-6
@@ -98,10 +98,11 @@ def _rows_statistic(distribution: Distribution, rows: Piece) -> float:
 
 def _observed(problem: Problem, part: Partition) -> _Recording | Piece:
     intake, scoring = part.intake, problem.source.scoring
-    if intake.given.kind == ROWS:
-        return part.tidy(True)[0]
-    kept = intake.informative()
-    given = intake.given.take(kept) if intake.truncation is not None else part.tidy(True)[0]
+    given = intake.given.take(kept := intake.informative())
+    if intake.truncation is None:
+        given = collapse(given)
+    if given.kind == ROWS:
+        return given
     cells, windows = np.stack(cell_ends(given, scoring.resolution)), None
     if intake.truncation is not None:
         windows = np.broadcast_to(windows_of(intake, scoring), (2, len(kept)))[:, kept]
@@ -156,7 +157,7 @@ def goodness_of_fit(problem: Problem, fit: Fit, values: Sequence[Values]) -> Goo
     scoring, rules = replace(problem.source.scoring, resolution=0.0), rules_for(DEFAULTS, FAST_CUTOFF, None, 0.01, 200)
 
     def replicate(index: int) -> float:
-        rng = np.random.default_rng([problem.options.seed, index])
+        rng = generator(problem.options.seed, index)
         if isinstance(observed, Piece):
             data: _Recording | Piece = Piece(ROWS, np.ascontiguousarray(draw(truth.entries(), n, rng)[0].T))
         else:

@@ -5,7 +5,7 @@ family, constraint and kind of observation alike.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,6 @@ _REASONS = {
     "parameter_fixed": "fixed",
     "parameter_on_boundary": "on the boundary of its range",
     "parameter_not_identified": "not identified by these data",
-    "time_limit": "not reached within time_limit",
 }
 
 
@@ -82,57 +81,86 @@ def _directions(fit: Fit, excluded: dict[tuple[int, str], str]) -> Floats:
         for at in slot
     }
     free -= {FIXED, max(weights, key=lambda at: fit.theta[at], default=FIXED)}
-    return np.equal.outer(sorted(free), leaders).astype(float)
+    return np.asarray(np.equal.outer(sorted(free), leaders), dtype=float)
 
 
 def _flatten(values: Values) -> Floats:
-    return (
-        np.concatenate([np.ravel(value) for value in values.values()], dtype=float)
-        if "covariance" in values
-        else np.array(list(values.values()), float)
+    return np.array(
+        [number for value in values.values() for number in (np.ravel(value) if type(value) is list else [value])], float
     )
 
 
-def _differences(problem: Problem, fit: Fit, directions: Floats) -> tuple[Floats, list[Floats]] | None:
-    """The information along the directions, and each component's parameters' slopes along them. None if time ran out."""
-    blueprint, slopes, clock = (
-        fit.blueprint,
-        _Slopes(fit.blueprint),
-        Clock(problem.source.control, problem.options.time_limit),
-    )
-    slopes.at(fit.theta, np.ones(blueprint.statistics_size))
-    leaders = directions.argmax(axis=1)
-    steps = np.maximum(_STEP * slopes.units[leaders], 8 * np.spacing(np.abs(fit.theta[leaders])))
-    thetas = fit.theta + np.stack([steps[:, None] * directions, -steps[:, None] * directions], axis=1)
-    spans = np.diff(-thetas[np.arange(len(leaders)), :, leaders])
-    flat, gradients = thetas.reshape(-1, blueprint.size), []
-    for theta in flat:
-        normalize(blueprint.layout, theta)
-    per_call = int(10 * SLICE_COST / pass_cost(blueprint, problem.ground.sample.pieces) / 200) + 8
-    for first in range(0, len(flat), per_call):
+def _gradients(problem: Problem, slopes: _Slopes, blueprint: Blueprint, thetas: Floats) -> Floats | None:
+    """None if time runs out. The clock starts anew, so that a slow fit does not lose its errors."""
+    clock = Clock(problem.source.control, problem.options.time_limit)
+    gradients: list[Floats] = []
+    per_call = int(SLICE_COST / 20 / pass_cost(blueprint, problem.ground.sample.pieces)) + 8
+    for first in range(0, len(thetas), per_call):
         if first and clock.is_out():
             return None
-        batch = flat[first : first + per_call]
+        batch = thetas[first : first + per_call]
         gradients += map(slopes.at, batch, sweep_all(problem.source, blueprint, batch, FAST_CUTOFF))
-    information = (np.array(gradients[1::2]) - gradients[::2]) @ directions.T / spans
-    jacobians = []
-    for k in range(len(blueprint.members)):
+    return np.array(gradients)
+
+
+class _Curvature:
+    """The inverse of the information along the free directions, and those that have none."""
+
+    def __init__(self, problem: Problem, fit: Fit, directions: Floats) -> None:
+        self._fit, self._directions, blueprint = fit, directions, fit.blueprint
+        slopes, leaders = _Slopes(blueprint), directions.argmax(axis=1)
+        slopes.at(fit.theta, np.ones(blueprint.statistics_size))
+        units, summary = slopes.units[leaders], problem.summary
+        # Scores on intervals may be differences themselves, and so noisier.
+        noisy = summary.has_intervals or summary.is_truncated or problem.source.scoring.resolution
+        steps = (
+            np.maximum((10 * _STEP if noisy else _STEP) * units, 8 * np.spacing(np.abs(fit.theta[leaders])))[:, None]
+            * directions
+        )
+        self._thetas = fit.theta + np.stack([steps, -steps], axis=1)
+        self._spans = np.diff(-self._thetas[np.arange(len(leaders)), :, leaders])
+        for theta in (thetas := self._thetas.reshape(-1, blueprint.size)):
+            normalize(blueprint.layout, theta)
+        if (gradients := _gradients(problem, slopes, blueprint, thetas)) is None:
+            raise TimeoutError
+        up, down = gradients[::2] @ directions.T, gradients[1::2] @ directions.T
+        information = (down - up) / self._spans
+        diagonal = np.abs(information.diagonal()) + 1e-300
+        is_log = np.array([blueprint.is_logarithm(at) for at in leaders.tolist()])
+        self.faded: Booleans = is_log & (diagonal < _NO_INFORMATION * min(summary.n, 1))
+        scale = np.where(self.faded, 0, diagonal**-0.5)
+        curvatures, axes = np.linalg.eigh(
+            (information + information.T) / 2 * np.outer(scale, scale) + np.diag(self.faded)
+        )
+        # A ridge looks curved from just beside it.
+        beside = np.abs((up + down).diagonal() * scale**2 / units).max()
+        flat = curvatures < (1e-6 if noisy else 1e-8) + min(beside, 1e-3)
+        self._root = (axes[:, ~flat] / np.sqrt(curvatures[~flat])).T * scale
+        self.flat: Booleans = (np.abs(axes[:, flat]) > 1e-2).any(axis=1)
+
+    def jacobian(self, k: int) -> Floats:
+        """The slopes of component k's numbers along each direction."""
+        blueprint = self._fit.blueprint
         own = slice(k * blueprint.stride, (k + 1) * blueprint.stride)
-        jacobian = np.zeros((len(leaders), len(_flatten(blueprint.decode_one(k, fit.theta[own])))))
-        for row in np.flatnonzero(directions[:, own][:, 1:].any(axis=1)):
-            up, down = (_flatten(blueprint.decode_one(k, theta[own])) for theta in thetas[row])
-            jacobian[row] = up - down
-        jacobian[:, 0] = np.exp(thetas[:, 0, own.start]) - np.exp(thetas[:, 1, own.start])
-        jacobians.append(jacobian / spans)
-    return (information + information.T) / 2, jacobians
+        changes = np.zeros((len(self._spans), len(_flatten(blueprint.decode_one(k, self._fit.theta[own])))))
+        for row in np.flatnonzero(self._directions[:, own][:, 1:].any(axis=1)):
+            up, down = (_flatten(blueprint.decode_one(k, theta[own])) for theta in self._thetas[row])
+            changes[row] = up - down
+        changes[:, 0] = np.exp(self._thetas[:, 0, own.start]) - np.exp(self._thetas[:, 1, own.start])
+        return np.asarray(changes / self._spans)
 
+    def obstacle(self, slot: range, slopes: Floats, weight: float | None) -> str | None:
+        """Why the parameter in that slot has no error. A weight depends on the other weights' directions too."""
+        direct = self._directions[:, slot.start : slot.stop].any(axis=1)
+        if (self.faded & direct).any():
+            return "parameter_on_boundary"
+        drifts = (
+            (self.flat & direct).any() if weight is None else np.abs(slopes[self.flat]).max(initial=0) > 1e-3 * weight
+        )
+        return "parameter_not_identified" if drifts else None
 
-def _root_of_inverse(information: Floats, informative: Booleans, flat_below: float) -> tuple[Floats, Booleans]:
-    """R with covariance RᵀR, and which directions the likelihood is flat along."""
-    scale = np.where(informative, 1 / np.sqrt(np.abs(information.diagonal()) + 1e-300), 0)
-    curvatures, axes = np.linalg.eigh(information * np.outer(scale, scale) + np.diag(~informative))
-    flat = curvatures < flat_below
-    return (axes[:, ~flat] / np.sqrt(curvatures[~flat])).T * scale, (np.abs(axes[:, flat]) > 1e-2).any(axis=1)
+    def errors(self, slopes: Floats) -> Floats:
+        return np.asarray(np.hypot.reduce(self._root @ slopes, axis=0, initial=0))
 
 
 def _interval(value: float, error: float, low: float, high: float) -> list[float]:
@@ -157,51 +185,48 @@ def _intervals(domain: Domain, value: Any, error: Any, most: float) -> Any:
     )
 
 
-def add_standard_errors(result: FitResult, problem: Problem, fit: Fit, values: Sequence[Values]) -> None:
-    blueprint, summary = fit.blueprint, problem.summary
-    if blueprint.n_parameters > MOST_PARAMETERS:
-        detail = (
-            f"Standard errors are for up to {MOST_PARAMETERS} parameters, and this model has {blueprint.n_parameters}."
+def _component_errors(
+    curvature: _Curvature, fit: Fit, k: int, values: Values, reasons: dict[tuple[int, str], str]
+) -> Iterator[tuple[str, Any, Any]]:
+    """Each parameter that has an error, with it and its interval. The others join `reasons`."""
+    blueprint, jacobian, first = fit.blueprint, curvature.jacobian(k), 0
+    domains = {"weight": Domain.PROBABILITY} | {p.name: p.domain for p in blueprint.members[k].family.estimated}
+    for name, domain in domains.items():
+        slopes, weight = (
+            jacobian[:, first : (first := first + np.size(values[name]))],
+            values[name] if name == "weight" else None,
         )
-        raise InputError(f"{detail} Leave them out, or use a simpler covariance_type.", "/include")
-    reasons = _excluded(fit, values, summary.n)
-    directions = _directions(fit, reasons)
-    found = _differences(problem, fit, directions) if len(directions) else None
-    if found:
-        information, jacobians = found
-        leaders = directions.argmax(axis=1)
-        is_log = np.array([blueprint.is_logarithm(at) for at in leaders.tolist()])
-        faded = is_log & (np.abs(information.diagonal()) < _NO_INFORMATION * min(summary.n, 1))
-        # Scores on intervals are differences themselves, and so noisier.
-        noisy = summary.has_intervals or summary.is_truncated or problem.source.scoring.resolution
-        root, flat = _root_of_inverse(information, ~faded, 1e-6 if noisy else 1e-8)
-    result["standard_errors"], result["confidence_intervals"] = [], []
-    for k, member in enumerate(blueprint.members):
-        domains = {"weight": Domain.PROBABILITY} | {p.name: p.domain for p in member.family.estimated}
-        errors, intervals = dict.fromkeys(values[k]), dict.fromkeys(values[k])
-        first = 0
-        for name, domain in domains.items():
-            own = slice(first, first := first + np.size(values[k][name]))
-            if not found and len(directions):
-                reasons.setdefault((k, name), "time_limit")
-            if not found or (k, name) in reasons:
-                continue
-            slot, slopes = blueprint.slots(k)[name], jacobians[k][:, own]
-            direct = directions[:, slot.start : slot.stop].any(axis=1)
-            shifts = (
-                np.abs(slopes[flat]).max(initial=0) > 1e-3 * values[k][name]
-                if name == "weight"
-                else (flat & direct).any()
+        if (k, name) in reasons:
+            continue
+        obstacle = curvature.obstacle(blueprint.slots(k)[name], slopes, weight)
+        if obstacle or fit.flaws[k] == REDUNDANT:
+            reasons[k, name] = obstacle or "parameter_not_identified"
+        elif (errors := curvature.errors(slopes)).max() > 1e-9 * (weight or 0):  # a lone free weight is what is left
+            error = errors.reshape(np.shape(values[name])).tolist()
+            yield (
+                name,
+                error,
+                _intervals(domain, values[name], error, 1 if weight is None else blueprint.layout.free_weight),
             )
-            if (faded & direct).any() or shifts or (fit.flaws[k] == REDUNDANT and member.movable):
-                reasons[k, name] = "parameter_on_boundary" if (faded & direct).any() else "parameter_not_identified"
-            elif (error := np.hypot.reduce(root @ slopes, axis=0, initial=0)).max() > 1e-9 * (
-                name == "weight"
-            ) * values[k]["weight"]:
-                errors[name] = error.reshape(np.shape(values[k][name])).tolist()
-                intervals[name] = _intervals(
-                    domain, values[k][name], errors[name], blueprint.layout.free_weight if name == "weight" else 1
-                )
+
+
+def add_standard_errors(result: FitResult, problem: Problem, fit: Fit, values: Sequence[Values]) -> None:
+    blueprint, curvature = fit.blueprint, None
+    if blueprint.n_parameters > MOST_PARAMETERS:
+        detail = f"Standard errors are for up to {MOST_PARAMETERS} parameters, not {blueprint.n_parameters}."
+        raise InputError(f"{detail} Leave them out, or use a simpler covariance_type.", "/include")
+    reasons = _excluded(fit, values, problem.summary.n)
+    try:
+        curvature = _Curvature(problem, fit, directions) if len(directions := _directions(fit, reasons)) else None
+    except TimeoutError:
+        result["warnings"].append(
+            Notice(code="time_limit", message="Standard errors need more than time_limit. Raise it.")
+        )
+    result["standard_errors"], result["confidence_intervals"] = [], []
+    for k, own in enumerate(values):
+        errors, intervals = dict.fromkeys(own), dict.fromkeys(own)
+        for name, error, interval in _component_errors(curvature, fit, k, own, reasons) if curvature else ():
+            errors[name], intervals[name] = error, interval
         result["standard_errors"].append(blueprint.report(k, errors))
         result["confidence_intervals"].append(blueprint.report(k, intervals))
     for code, reason in _REASONS.items():

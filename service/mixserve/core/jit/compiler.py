@@ -19,7 +19,9 @@ from mixserve.core.jit.library import Compiled
 
 
 def compile_kernel(order: int, kernel: Kernel) -> Compiled:
-    compiled = numba.cfunc(lowering.signature_of(kernel), error_model="numpy", _nrt=False)(kernel.function)
+    compiled = numba.cfunc(lowering.signature_of(kernel), error_model="numpy", forceinline=True, _nrt=False)(
+        kernel.function
+    )
     _, _, (object_code, _) = compiled._library.serialize_using_object_code()
     if b"numba_gil_ensure" in object_code:
         raise TypeError(f"{kernel.symbol} can raise, which needs Numba's runtime in the process that loads it")

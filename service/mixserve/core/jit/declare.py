@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
+from numpy.typing import NDArray
 
 from mixserve.core.jit.library import addresses
 
@@ -23,6 +24,8 @@ Real = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 StructType = TypeVar("StructType", bound="type[Struct]")
 
+_IN_MEMORY = (ctypes.Structure, ctypes.Array)
+_DATA_FIELD, _read_address = object.__basicsize__, ctypes.c_size_t.from_address
 KERNELS: list["Kernel"] = []
 FORMULAS: list[Callable[..., Any]] = []
 
@@ -31,13 +34,19 @@ def _c_type(annotation: Any) -> Any:
     return {int: ctypes.c_int64, float: ctypes.c_double, None: None}.get(annotation, ctypes.c_void_p)
 
 
+def address_of(array: NDArray[Any]) -> int:
+    """As NumPy's C macro PyArray_DATA reads it. `array.ctypes.data` costs as much as a small kernel."""
+    return _read_address(id(array) + _DATA_FIELD).value
+
+
 def _plain(value: Any) -> Any:
     """Arrays and structs become addresses. The caller keeps them alive, and arrays contiguous."""
+    kind = type(value)
+    if kind is int or kind is float:
+        return value
     if isinstance(value, np.ndarray):
-        return value.ctypes.data
-    if isinstance(value, (ctypes.Structure, ctypes.Array)):
-        return ctypes.addressof(value)
-    return value
+        return address_of(value)
+    return ctypes.addressof(value) if isinstance(value, _IN_MEMORY) else value
 
 
 class Struct(ctypes.Structure):
@@ -46,7 +55,8 @@ class Struct(ctypes.Structure):
     field_types: ClassVar[dict[str, Any]]
 
     def __init__(self, **fields: Any) -> None:
-        super().__init__(**{name: _plain(value) for name, value in fields.items()})
+        for name, value in fields.items():
+            setattr(self, name, _plain(value))
         self.owned = fields
 
     def __getitem__(self, index: int) -> Any:
@@ -66,8 +76,8 @@ def struct_array(items: Sequence[Struct]) -> Any:
 
 
 class Kernel:
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., Any], is_long: bool = False) -> None:
+        self.function, self._is_long = function, is_long
         self.symbol = f"{function.__module__}.{function.__qualname__}"
         *self.argument_types, self.result_type = function.__annotations__.values()
         KERNELS.append(self)
@@ -78,7 +88,8 @@ class Kernel:
 
     @cached_property
     def _native(self) -> Callable[..., Any]:
-        return ctypes.CFUNCTYPE(_c_type(self.result_type), *map(_c_type, self.argument_types))(self.address)
+        prototype = ctypes.CFUNCTYPE if self._is_long else ctypes.PYFUNCTYPE
+        return prototype(_c_type(self.result_type), *map(_c_type, self.argument_types))(self.address)
 
     def __call__(self, *arguments: Any) -> Any:
         return self._native(*map(_plain, arguments))
@@ -87,6 +98,11 @@ class Kernel:
 def kernel(function: Function) -> Function:
     """Compile by the annotations. A kernel is defined after those that it calls, since they are linked in order."""
     return cast(Function, Kernel(function))
+
+
+def long_kernel(function: Function) -> Function:
+    """One that reads data, so Python gives up the GIL to call it. For a short one, getting it back would cost more."""
+    return cast(Function, Kernel(function, is_long=True))
 
 
 def formula(function: Function) -> Function:

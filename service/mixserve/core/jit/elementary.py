@@ -1,7 +1,10 @@
 """exp and log as polynomials, since a call to the C library would end the vectorisation. Good to an ulp or two."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from numpy.polynomial import Chebyshev, Polynomial
 
 from mixserve.core.jit.declare import Real, formula
 from mixserve.core.jit.vector import absolute, clip, on_bits, where
@@ -22,18 +25,30 @@ def polynomial(x: Real, coefficients: Sequence[float]) -> Real:
     return result
 
 
-@formula
-def exp_in_range(x: Real) -> Real:
-    """exp, for x from -708 to 709 only."""
+def _doubled(x: Real, near_one: Callable[[Real], Real]) -> Real:
+    """near_one(k)·2^k, for the k that leaves exp(x)/2^k nearest to 1."""
     shifted = x * (1 / math.log(2)) + _ROUNDER
-    doublings = shifted - _ROUNDER
-    rest = x - doublings * _LN2_HIGH - doublings * _LN2_LOW
-    return on_bits("add", polynomial(rest, _EXP_TERMS), on_bits("shl", shifted, 52))
+    return on_bits("add", near_one(shifted - _ROUNDER), on_bits("shl", shifted, 52))
+
+
+@cache
+def _short_exp_terms() -> list[float]:
+    """The Taylor series economised to degree 10. Its constant stays 1, so that exp(0) is exact."""
+    reach = math.log(2) / 2
+    rest = Polynomial([1 / math.factorial(power + 1) for power in range(16)])
+    return [1.0, *rest.convert(domain=[-reach, reach], kind=Chebyshev).cutdeg(9).convert(kind=Polynomial).coef]
+
+
+@formula
+def exp_below_one(x: Real) -> Real:
+    """exp, for x from -708 to 0 only. Its error is small beside 1, which is all that a sum of odds needs."""
+    return _doubled(x, lambda k: polynomial(x - k * math.log(2), _short_exp_terms()))
 
 
 @formula
 def exp(x: Real) -> Real:
-    return where(x < -708, 0.0, where(x <= 709, exp_in_range(x), x + INF))
+    in_range = _doubled(x, lambda k: polynomial(x - k * _LN2_HIGH - k * _LN2_LOW, _EXP_TERMS))
+    return where(x < -708, 0.0, where(x <= 709, in_range, x + INF))
 
 
 @formula

@@ -157,10 +157,8 @@ def register_formulas() -> None:
     arithmetic = ["add", "sub", "mul", "truediv", "iadd", "isub", "imul", "neg"]
     for name in [*arithmetic, "lt", "le", "gt", "ge", "eq", "ne", "and_", "or_", "invert"]:
         _teach_operator(getattr(operator, name))
-    for function, kind in [(operator.add, types.CPointer), (operator.getitem, StructPointer)]:
-        _teach(
-            function, lambda base, _, kind=kind: base if isinstance(base, kind) else None, _advance, kind, types.int64
-        )
+    for symbol, kind in [(operator.add, types.CPointer), (operator.getitem, StructPointer)]:
+        _teach(symbol, lambda base, _, kind=kind: base if isinstance(base, kind) else None, _advance, kind, types.int64)
     _teach(call, lambda *_: types.none, _call_address)
 
     def resolve(_: Any, kind: StructPointer, name: str) -> Any:

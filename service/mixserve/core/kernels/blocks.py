@@ -2,7 +2,7 @@
 
 from mixserve.core.families.base import MOST_PARAMETERS
 from mixserve.core.jit.declare import BLOCK, LANES, Doubles, call, kernel
-from mixserve.core.jit.elementary import INF, exp_in_range
+from mixserve.core.jit.elementary import INF, exp_below_one
 from mixserve.core.jit.vector import any_of, load, load_block, maximum, splat_block, store, where
 from mixserve.core.kernels.cells import PREPARED_SIZE, SPARE_SIZE, prepare_cells, prepare_points, score_cells
 from mixserve.core.kernels.linear import fill
@@ -31,7 +31,7 @@ def _prepared_stride(layout: Layout) -> int:
 @kernel
 def workspace_size(layout: Layout) -> int:
     k, d = layout.count, layout.dimensions
-    blocks = (2 + MOST_PARAMETERS) * k + 3 + (d + 2) + (4 * d + 4)
+    blocks = (2 + MOST_PARAMETERS) * k + 5 + (d + 2) + (4 * d + 4)
     sums = (1 + k * (layout.stride + 1)) * LANES
     size = _HEADER + blocks * BLOCK + sums + SPARE_SIZE + 3 * d * d + k * (_prepared_stride(layout) + 1)
     return size + -size % LANES
@@ -44,10 +44,12 @@ def open_workspace(layout: Layout, memory: Doubles) -> Workspace:
     work.weights = memory + _HEADER
     work.top = work.weights + BLOCK
     work.odds = work.top + BLOCK
-    work.staged = work.odds + BLOCK
+    work.scale = work.odds + BLOCK
+    work.product = work.scale + BLOCK
+    work.staged = work.product + BLOCK
     work.logs = work.staged + (d + 2) * BLOCK
-    work.shares = work.logs + k * BLOCK
-    work.scores = work.shares + k * BLOCK
+    work.ratios = work.logs + k * BLOCK
+    work.scores = work.ratios + k * BLOCK
     work.sums = work.scores + k * MOST_PARAMETERS * BLOCK
     work.spare = work.sums + (1 + k * (layout.stride + 1)) * LANES
     work.active = work.spare + ((4 * d + 4) * BLOCK + SPARE_SIZE + 3 * d * d)
@@ -134,25 +136,24 @@ def _score(layout: Layout, work: Workspace, kind: int, count: int, theta: Double
 
 
 @kernel
-def _share_out(work: Workspace, components: int, cutoff: float) -> None:
-    logs, shares, active = work.logs, work.shares, work.active
-    top = splat_block(-INF)
-    for k in range(components):
+def _compare(work: Workspace, components: int, cutoff: float) -> None:
+    logs, ratios, active, tops, odds = work.logs, work.ratios, work.active, work.top, work.odds
+    top = load_block(logs, 0)
+    for k in range(1, components):
         top = maximum(load_block(logs, k * BLOCK), top)
-    store(work.top, 0, top)
-    store(work.odds, 0, splat_block(0.0))
+    store(tops, 0, top)
+    store(odds, 0, splat_block(0.0))
     for k in range(components):
-        gap = load_block(logs, k * BLOCK) - load_block(work.top, 0)
+        gap = load_block(logs, k * BLOCK) - load_block(tops, 0)
         counts = gap > cutoff
         active[k] = any_of(counts)
-        if active[k]:
-            odds = where(counts, exp_in_range(gap), 0.0) if components > 1 else where(counts, 1.0, 0.0)
-            store(shares, k * BLOCK, odds)
-            store(work.odds, 0, load_block(work.odds, 0) + odds)
-    scale = load_block(work.weights, 0) / maximum(load_block(work.odds, 0), 1.0)
-    for k in range(components):
-        if active[k]:
-            store(shares, k * BLOCK, load_block(shares, k * BLOCK) * scale)
+        if any_of(counts):
+            ratio = where(counts, exp_below_one(gap), 0.0) if components > 1 else where(counts, 1.0, 0.0)
+            store(ratios, k * BLOCK, ratio)
+            store(odds, 0, load_block(odds, 0) + ratio)
+    summed = maximum(load_block(odds, 0), 1.0)  # it is 0 where no component can produce the value
+    store(odds, 0, summed)
+    store(work.scale, 0, load_block(work.weights, 0) / summed)
 
 
 @kernel
@@ -163,5 +164,5 @@ def expect(layout: Layout, work: Workspace, shard: Shard, first: int, theta: Dou
         column = shard.values + (j * shard.column_step + first)
         stage(column, count, column[count - 1], work.staged + j * BLOCK)
     _score(layout, work, kind, count, theta)
-    _share_out(work, layout.count, cutoff)
+    _compare(work, layout.count, cutoff)
     return count

@@ -1,7 +1,7 @@
 """A component's probability of intervals, and its scores there: rounded, binned, censored and truncated data.
 
-Tails cancel in a narrow cell, so there the density is integrated instead. Wide cells take the difference of two tails,
-and their scores by central differences, so a family needs no derivative of its distribution function.
+Tails cancel in a narrow cell, so there the density is integrated instead. Wide cells take the difference of two tails.
+Their scores come from the family's drift, and by central differences for a shape, which has none.
 """
 
 import math
@@ -107,6 +107,33 @@ def _count(member: Member, cells: Doubles, prepared: Doubles, logs: Doubles, sco
 
 
 @kernel
+def _score_wide(
+    member: Member, ends: Doubles, prepared: Doubles, wanted: Doubles, scores: Doubles, spare: Doubles
+) -> None:
+    """One register of cells, from their ends. It fills the lanes where `wanted` holds NaN, there and in the scores."""
+    heights, drifts, out = spare, spare + BLOCK, spare + 4 * BLOCK
+    wide = load(wanted, 0) != load(wanted, 0)
+    _from_tails(member, ends, prepared, out)
+    log_mass = load(out, 0)
+    store(wanted, 0, where(wide, log_mass, load(wanted, 0)))
+    lower, upper = splat(0.0), splat(0.0)
+    if member.drift:
+        call(member.density, ends, 2 * LANES, prepared, 0.0, heights, drifts)
+        call(member.drift, ends, 2 * LANES, prepared, drifts)
+        lower, upper = exp(load(heights, 0) - log_mass), exp(load(heights, LANES) - log_mass)
+    for j in range(member.estimated * member.movable):
+        at_lower, at_upper = load(drifts, j * BLOCK), load(drifts, j * BLOCK + LANES)
+        if member.drift and any_of((at_lower == at_lower) | (at_upper == at_upper)):
+            slope = where(lower > 0, lower * at_lower, 0.0) - where(upper > 0, upper * at_upper, 0.0)
+        else:
+            _from_tails(member, ends, prepared + (2 * j + 1) * CONSTANTS_SIZE, out)
+            up = load(out, 0)
+            _from_tails(member, ends, prepared + (2 * j + 2) * CONSTANTS_SIZE, out)
+            slope = (up - load(out, 0)) / prepared[_STEPS + j]
+        store(scores, j * BLOCK, where(wide, where(absolute(slope) < INF, slope, 0.0), load(scores, j * BLOCK)))
+
+
+@kernel
 def score_cells(
     member: Member,
     cells: Doubles,
@@ -117,24 +144,14 @@ def score_cells(
     scores: Doubles,
     spare: Doubles,
 ) -> None:
-    ends, out = spare, spare + BLOCK
     for i in range(0, count, LANES):
         if member.discrete:
             _count(member, cells + i, prepared, logs + i, scores + i, spare)
         else:
             _integrate(member, cells + i, prepared, logs + i, scores + i, spare)
-        result = load(logs, i)
-        wide = result != result
-        if any_of(wide):
-            store(ends, 0, load(cells, i))
-            store(ends, LANES, load(cells, BLOCK + i))
-            _from_tails(member, ends, prepared, out)
-            result = where(wide, load(out, 0), result)
-            for j in range(member.estimated * member.movable):
-                _from_tails(member, ends, prepared + (2 * j + 1) * CONSTANTS_SIZE, out)
-                up = load(out, 0)
-                _from_tails(member, ends, prepared + (2 * j + 2) * CONSTANTS_SIZE, out)
-                slope = (up - load(out, 0)) / prepared[_STEPS + j]
-                slope = where(absolute(slope) < INF, slope, 0.0)
-                store(scores, j * BLOCK + i, where(wide, slope, load(scores, j * BLOCK + i)))
-        store(logs, i, result + log_weight)
+        if any_of(load(logs, i) != load(logs, i)):
+            lower, upper = load(cells, i), load(cells, BLOCK + i)
+            store(spare, 0, floor(lower) if member.whole else lower)
+            store(spare, LANES, floor(upper) if member.whole else upper)
+            _score_wide(member, spare, prepared, logs + i, scores + i, spare + BLOCK)
+        store(logs, i, load(logs, i) + log_weight)

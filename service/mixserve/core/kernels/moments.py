@@ -1,6 +1,6 @@
-"""The range, mean and covariance of data, in two passes so that an offset costs no digits."""
+"""What is worked out from the data alone: their ties, and their range, mean and covariance."""
 
-from mixserve.core.jit.declare import BLOCK, LANES, Doubles, kernel
+from mixserve.core.jit.declare import BLOCK, LANES, Doubles, kernel, long_kernel
 from mixserve.core.jit.elementary import INF
 from mixserve.core.jit.vector import (
     add_products,
@@ -42,9 +42,12 @@ def survey_column(shard: Shard, j: int, out: Doubles, step: int) -> None:
     release(spare)
 
 
-@kernel
+@long_kernel
 def summarize(shard: Shard, d: int, out: Doubles) -> None:
-    """Writes `COLUMN_FIGURES` rows of d, then the d×d scatter about the mean. A missing cell counts as the mean."""
+    """Writes `COLUMN_FIGURES` rows of d, then the d×d scatter about the mean. A missing cell counts as the mean.
+
+    It takes two passes, so that an offset costs no digits.
+    """
     for j in range(d):
         survey_column(shard, j, out + j, d)
     observed, mean, scatter = out + OBSERVED_WEIGHT * d, out + MEAN * d, out + COLUMN_FIGURES * d
@@ -68,3 +71,23 @@ def summarize(shard: Shard, d: int, out: Doubles) -> None:
             product = total(load(sums, (i * d + j) * LANES)) - observed[i] * centred[i] * centred[j]
             scatter[i * d + j] = scatter[j * d + i] = product
     release(weights)
+
+
+@long_kernel
+def merge_ties(shard: Shard, columns: int, counts: Doubles) -> int:
+    """Merge equal neighbours in place. Returns how many rows are left; `counts` gets their weights."""
+    last = -1
+    for row in range(shard.size):
+        same = last >= 0
+        for j in range(columns):
+            column = shard.values + j * shard.column_step
+            same = same and (
+                column[row] == column[last] or (column[row] != column[row] and column[last] != column[last])
+            )
+        if not same:
+            last += 1
+            counts[last] = 0.0
+            for j in range(columns):
+                shard.values[j * shard.column_step + last] = shard.values[j * shard.column_step + row]
+        counts[last] += shard.weights[row] if shard.weighted else 1.0
+    return last + 1

@@ -5,8 +5,8 @@ density.
 """
 
 from mixserve.core.jit.declare import Doubles, kernel
-from mixserve.core.jit.elementary import exp, log
-from mixserve.core.jit.vector import maximum, minimum, sqrt, to_int
+from mixserve.core.jit.elementary import INF, exp, log
+from mixserve.core.jit.vector import absolute, maximum, minimum, sqrt, to_int
 from mixserve.core.kernels.extents import (
     Draft,
     draw_site,
@@ -19,7 +19,9 @@ from mixserve.core.kernels.extents import (
     uniform,
     write_extent,
 )
-from mixserve.core.kernels.linear import cholesky, copy, dot, solve_lower, symmetric_times
+from mixserve.core.kernels.linear import cholesky, copy, dot, fill, solve_lower, symmetric_times
+from mixserve.core.kernels.steps import measure
+from mixserve.core.kernels.structs import DESCRIPTION_SIZE
 
 
 @kernel
@@ -155,12 +157,32 @@ def _excess(observed: float, log_expected: float) -> float:
 
 
 @kernel
+def _unexplained_site(draft: Draft, log_density: Doubles, by_crowding: int) -> int:
+    """Of a few sites or of many, the one where the model's density is lowest, or falls shortest of the data's."""
+    sites, site = draft.sites, draw_site(draft, draft.chances)
+    step = to_int(log_uniform(draft, 2.0 if by_crowding else 5.0, 4.0 * sites.size))
+    rival = to_int(uniform(draft) * step)
+    while rival < sites.size:
+        lead = (
+            log_density[site]
+            - log_density[rival]
+            + (sites.crowding[rival] - sites.crowding[site] if by_crowding else 0.0)
+        )
+        site = rival if lead > 0 and draft.chances[rival] > 0 else site
+        rival += step
+    return site
+
+
+@kernel
 def _scan_line(draft: Draft, log_density: Doubles) -> None:
     """`members` become a run of sorted sites that holds more than the model expects."""
     sites, x, best, best_first, best_last = draft.sites, draft.sites.values, -1.0, 0, draft.sites.size - 1
-    for _ in range(to_int(log_uniform(draft, 2.0, 300.0))):
+    centre = 0
+    for attempt in range(to_int(log_uniform(draft, 2.0, 60.0))):
+        if attempt % 4 == 0:
+            centre = _unexplained_site(draft, log_density, True)
         length = to_int(minimum(log_uniform(draft, 2.0, 0.5 * sites.size), sites.size - 1))
-        first = to_int(minimum(maximum(uniform(draft) * sites.size - 0.5 * length, 0.0), sites.size - 1 - length))
+        first = to_int(minimum(maximum(centre - 0.5 * length, 0.0), sites.size - 1 - length))
         middle, last = first + length // 2, first + length
         if draft.chances[first] > 0 and draft.chances[last] > 0 and x[last] > x[first]:
             height = maximum(log_density[middle], minimum(log_density[first], log_density[last]))
@@ -177,11 +199,9 @@ def _scan_space(draft: Draft, log_density: Doubles) -> None:
     """`members` become a neighbourhood that the model explains poorly."""
     sites, layout, d = draft.sites, draft.layout, draft.layout.dimensions
     best, best_site, best_count = -1.0, 0, 0.0
+    crowds = uniform(draft) * d < 1.3 and d > 1  # in many dimensions the estimate is all noise
     for _ in range(to_int(log_uniform(draft, 1.0, 8.0))):
-        site = draw_site(draft, draft.chances)
-        for _ in range(to_int(log_uniform(draft, 0.1, 0.2 * sites.size))):
-            rival = to_int(uniform(draft) * sites.size)
-            site = rival if log_density[rival] < log_density[site] and draft.chances[rival] > 0 else site
+        site = _unexplained_site(draft, log_density, crowds)
         count = log_uniform(draft, (1.0 if d == 1 else 2.0 * d + 4), 1.5 * sites.size / layout.count)
         gather_neighbours(draft, site, count)
         mass = extent_of_members(draft, draft.extent)
@@ -227,8 +247,28 @@ def _shake(draft: Draft, k: int) -> None:
 
 
 @kernel
-def draft_move(draft: Draft, profile: Doubles, vacancy: int) -> None:
-    """`vacancy` is an empty component that must be placed, or -1."""
+def _unmatched(draft: Draft, theta: Doubles, rival: Doubles, kind: int) -> int:
+    """A random component of theta, of that kind if it is not -1, that has no like in the rival; or -1."""
+    layout, stride, units, chosen, seen = draft.layout, draft.layout.stride, draft.other, -1, 0
+    for k in range(layout.count):
+        if not layout.members[k].movable or (kind >= 0 and layout.members[k].kind != kind):
+            continue
+        fill(units, stride, 1.0)
+        measure(layout, theta, k, units, draft.spare, draft.spare + DESCRIPTION_SIZE)
+        nearest = INF
+        for other in range(layout.count):
+            distance = 0.0 if layout.members[other].kind == layout.members[k].kind else INF
+            for j in range(1, stride):
+                distance = maximum(distance, absolute(theta[k * stride + j] - rival[other * stride + j]) / units[j])
+            nearest = minimum(nearest, distance)
+        seen += nearest > 0.5
+        chosen = k if nearest > 0.5 and uniform(draft) * seen < 1 else chosen
+    return chosen
+
+
+@kernel
+def draft_move(draft: Draft, profile: Doubles, vacancy: int, donor: Doubles) -> None:
+    """`vacancy` is an empty component that must be placed, or -1. `donor` is another optimum, or the parent."""
     layout, sites, count = draft.layout, draft.sites, draft.layout.count
     losses, misfits, log_density = (
         profile + layout.size,
@@ -240,10 +280,15 @@ def draft_move(draft: Draft, profile: Doubles, vacancy: int) -> None:
     moved, roll = vacancy if vacancy >= 0 else _tournament(draft, losses, -1.0, -1), uniform(draft)
     if moved < 0:
         return
+    gift = _unmatched(draft, donor, profile, layout.members[moved].kind) if donor[0] != profile[0] else -1
+    if gift >= 0 and uniform(draft) < 0.5:
+        spare = _unmatched(draft, profile, donor, layout.members[moved].kind)
+        moved = spare if spare >= 0 else moved
+    roll = 1.0 if gift >= 0 else roll
     neighbour = _neighbour(draft, moved, draft.owners) if vacancy < 0 else -1
     if neighbour >= 0:
         stranger = _tournament(draft, misfits, 0.0, moved)
-        if layout.members[stranger].kind != layout.members[moved].kind and uniform(draft) < 0.4:
+        if layout.members[stranger].kind != layout.members[moved].kind and uniform(draft) < 0.4 and gift < 0:
             _exchange(draft, moved, stranger)
             return
         if roll < 0.15:
@@ -258,7 +303,9 @@ def draft_move(draft: Draft, profile: Doubles, vacancy: int) -> None:
         if layout.members[neighbour].discrete == layout.members[moved].discrete and uniform(draft) < 0.7:
             write_extent(draft, draft.extent, neighbour, _merge(draft, moved, neighbour))
     crowded = _tournament(draft, misfits, 1.0, moved)
-    if crowded >= 0 and uniform(draft) < 0.5:
+    if gift >= 0:
+        copy(donor + gift * layout.stride, draft.theta + moved * layout.stride, layout.stride)
+    elif crowded >= 0 and uniform(draft) < 0.5:
         read_extent(draft, crowded, draft.extent)
         _split(draft, moved, crowded, _weight(draft, crowded))
     else:

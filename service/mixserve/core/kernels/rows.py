@@ -9,7 +9,7 @@ from mixserve.core.jit.declare import BLOCK, LANES, Doubles, kernel
 from mixserve.core.jit.elementary import exp, log
 from mixserve.core.jit.vector import add_products, add_up, load_block, splat_block, store, to_int, where
 from mixserve.core.kernels.linear import cholesky, copy, fill, solve_lower, solve_upper
-from mixserve.core.kernels.structs import Layout
+from mixserve.core.kernels.structs import CENTRED, MASS, Layout
 
 
 @kernel
@@ -65,14 +65,15 @@ def score_rows(layout: Layout, rows: Doubles, prepared: Doubles, logs: Doubles, 
 
 @kernel
 def add_rows(
-    layout: Layout, rows: Doubles, prepared: Doubles, shares: Doubles, sums: Doubles, centred: Doubles
+    layout: Layout, rows: Doubles, prepared: Doubles, ratios: Doubles, scale: Doubles, sums: Doubles, centred: Doubles
 ) -> None:
     d, diagonal = layout.dimensions, layout.diagonal
-    share, second = load_block(shares, 0), sums + d * LANES
+    share, second = load_block(ratios, 0) * load_block(scale, 0), sums + (CENTRED + d) * LANES
+    add_up(sums, MASS * LANES, share)
     for i in range(d):
         column = load_block(rows, i * BLOCK) - prepared[1 + i]
         weighted = share * column
-        add_up(sums, i * LANES, weighted)
+        add_up(sums, (CENTRED + i) * LANES, weighted)
         earlier = 0 if diagonal else i
         add_products(second, earlier * LANES, weighted, column)
         for j in range(earlier):

@@ -6,7 +6,7 @@ Acceleration combines the last steps by the L-BFGS recursion, in EM's own metric
 is not taken. The same recursion estimates the gain still to come, which is the stopping rule, for textbook EM too.
 """
 
-from mixserve.core.jit.declare import LANES, Doubles, Struct, kernel, struct
+from mixserve.core.jit.declare import LANES, Doubles, Struct, kernel, long_kernel, struct
 from mixserve.core.jit.elementary import INF
 from mixserve.core.jit.vector import absolute, clip, largest, load, maximum, splat, where
 from mixserve.core.kernels.linear import add_scaled, copy, dot, fill
@@ -14,7 +14,7 @@ from mixserve.core.kernels.steps import Position, maximize, normalize, precondit
 from mixserve.core.kernels.structs import DESCRIPTION_SIZE, MASS, Layout, Shard, Workspace
 from mixserve.core.kernels.sweep import sweep
 
-RUNNING, CONVERGED, OUT_OF_ITERATIONS, IMPOSSIBLE, COLLAPSED, OUTRUN = range(6)
+RUNNING, CONVERGED, OUT_OF_ITERATIONS, IMPOSSIBLE, COLLAPSED, OUTRUN, RETURNED = range(7)
 
 _MEMORY = 20
 _PLAIN_STEPS = 3
@@ -68,6 +68,8 @@ class Run(Struct):
     failures: int
     stalls: int
     stretch: float
+    known: float
+    """The log-likelihood of an optimum that a racing run need not find again."""
     traced: int
     trace: Doubles
 
@@ -124,8 +126,13 @@ def resume_run(layout: Layout, run: Run) -> None:
 @kernel
 def begin_run(layout: Layout, run: Run, start: Doubles) -> None:
     copy(start, run.position.theta, layout.size)
-    run.remembered = 0
+    run.remembered, run.known = 0, -INF
     resume_run(layout, run)
+
+
+@kernel
+def read_theta(layout: Layout, run: Run, theta: Doubles) -> None:
+    copy(run.position.theta, theta, layout.size)
 
 
 @kernel
@@ -218,6 +225,12 @@ def _is_hopeless(layout: Layout, run: Run, rules: Rules) -> int:
 
 
 @kernel
+def _is_returning(run: Run, rules: Rules) -> int:
+    foreseen = run.log_likelihood + run.gain
+    return bool(absolute(run.gain) < rules.tolerance and absolute(foreseen - run.known) < 0.2 * rules.tolerance)
+
+
+@kernel
 def _choose_step(layout: Layout, run: Run, rules: Rules) -> None:
     position = run.position
     settling = run.iterations < _PLAIN_STEPS and run.remembered <= run.iterations
@@ -270,6 +283,8 @@ def advance(layout: Layout, run: Run, rules: Rules) -> None:
         run.calm = run.calm + 1 if calm else 0
         if run.calm >= _CALM_STEPS or (absolute(run.gain) < 1e-8 * goal and not growing and not was_fresh):
             run.status = CONVERGED
+        elif rules.racing and _is_returning(run, rules):
+            run.status = RETURNED
         elif rules.racing and collapses:
             run.status = COLLAPSED
         elif rules.racing and _is_hopeless(layout, run, rules):
@@ -287,7 +302,7 @@ def advance(layout: Layout, run: Run, rules: Rules) -> None:
         run.status = OUT_OF_ITERATIONS
 
 
-@kernel
+@long_kernel
 def drive(layout: Layout, run: Run, rules: Rules, work: Workspace, shards: Shard, count: int, passes: int) -> int:
     """Make up to that many passes here, and return how many are left."""
     while passes > 0 and run.status == RUNNING:

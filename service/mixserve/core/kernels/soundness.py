@@ -4,7 +4,7 @@ A *tally* is the log-likelihood of the labels given the data, then for each comp
 heaviest value, what the observations would lose without it, and the largest few of those losses.
 """
 
-from mixserve.core.jit.declare import BLOCK, LANES, Doubles, kernel
+from mixserve.core.jit.declare import BLOCK, LANES, Doubles, kernel, long_kernel
 from mixserve.core.jit.elementary import INF, log, log1p, log_in_range
 from mixserve.core.jit.vector import (
     absolute,
@@ -25,11 +25,11 @@ from mixserve.core.kernels.blocks import FAST_CUTOFF, expect, open_workspace, pr
 from mixserve.core.kernels.linear import fill, symmetric_times
 from mixserve.core.kernels.rows import read_factor
 from mixserve.core.kernels.steps import measure
-from mixserve.core.kernels.structs import DESCRIPTION_SIZE, SPREAD, WINDOWS, Layout, Shard, Workspace
+from mixserve.core.kernels.structs import DESCRIPTION_SIZE, FIXED, SPREAD, WINDOWS, Layout, Shard, Workspace
 
 SOUND, COLLAPSED, TOO_FEW, CHANCE_CLUMP, REDUNDANT = range(5)
 TALLY_MASS, HEAVIEST, LOSS, LARGEST_LOSSES = range(4)
-_MOST_LOSS = 700.0
+_MOST_LOSS = 1e9
 
 
 @kernel
@@ -83,11 +83,12 @@ def _tally_block(layout: Layout, work: Workspace, narrow: Doubles, tally: Double
             value = load(work.logs, k * BLOCK + i)
             first, second = maximum(value, first), maximum(minimum(value, first), second)
         store(lead, i, minimum(first - second, _MOST_LOSS))
-        tally[0] -= total(load(work.weights, i) * log_in_range(maximum(load(work.odds, i), 1.0)))
+        tally[0] -= total(load(work.weights, i) * log_in_range(load(work.odds, i)))
     for k in range(layout.count):
         if not work.active[k]:
             continue
-        own, shares, lost = tally + (1 + k * width), work.shares + k * BLOCK, splat(0.0)
+        own, shares, lost = tally + (1 + k * width), work.ratios + k * BLOCK, splat(0.0)
+        store(shares, 0, load_block(shares, 0) * load_block(work.scale, 0))
         for i in range(0, BLOCK, LANES):
             weight = load(work.weights, i)
             rest = 1 - load(shares, i) / maximum(weight, 1e-300)
@@ -101,7 +102,7 @@ def _tally_block(layout: Layout, work: Workspace, narrow: Doubles, tally: Double
             _keep_largest(losses, work.weights, own + LARGEST_LOSSES, width - LARGEST_LOSSES)
 
 
-@kernel
+@long_kernel
 def audit(layout: Layout, shards: Shard, count: int, theta: Doubles, n: float, tally: Doubles) -> None:
     """One pass, over shards that hold part or all of n observations."""
     size = workspace_size(layout)
@@ -144,6 +145,10 @@ def _flaw(layout: Layout, theta: Doubles, k: int, n: float, own: Doubles, spare:
     fill(units, layout.stride, 0.0)
     if measure(layout, theta, k, units, description, units + layout.stride):
         return COLLAPSED
+    for j in range(member.estimated * member.shrinks):
+        at = k * layout.stride + 1 + j
+        if member.spreading >> j & 1 and layout.leader[at] != FIXED and theta[at] >= layout.ceiling[at]:
+            return COLLAPSED
     if member.shrinks and layout.dimensions == 1 and mass > 0.5:
         on_one_value = member.estimated > 1 and mass - own[HEAVIEST] < minimum(0.5, 0.01 * mass)
         if on_one_value or description[SPREAD] < layout.resolution / 20:
@@ -153,7 +158,7 @@ def _flaw(layout: Layout, theta: Doubles, k: int, n: float, own: Doubles, spare:
     loss = deletion_loss(own, n)
     if member.shrinks and 0.5 < mass <= width - LARGEST_LOSSES + 0.5:
         return TOO_FEW
-    if (member.movable or layout.leader[k * layout.stride] >= 0) and (
+    if (member.movable or layout.leader[k * layout.stride] != FIXED) and (
         mass <= 0.5 or loss <= 0.1 or _has_twin(layout, theta, k, units)
     ):
         return REDUNDANT
@@ -171,3 +176,16 @@ def judge(layout: Layout, theta: Doubles, n: float, tally: Doubles, flaws: Doubl
         sound = sound and (flaws[k] == SOUND or layout.members[k].discrete != 0)
     release(spare)
     return sound
+
+
+@kernel
+def flawed_worth(layout: Layout, n: float, tally: Doubles, flaws: Doubles) -> float:
+    """What the log-likelihood owes to a flawed component: without that, it is a smaller and sound model's.
+
+    Infinite where that cannot be told, because there are several or because a weight is fixed.
+    """
+    worth, flawed = 0.0, 0
+    for k in range(layout.count):
+        if flaws[k] != SOUND and flaws[k] != REDUNDANT:
+            worth, flawed = deletion_loss(tally + (1 + k * tally_width(layout)), n), flawed + 1
+    return worth if flawed < 2 and layout.free_weight == 1 else INF

@@ -38,18 +38,21 @@ class Shard(Struct):
 
 @struct
 class Member(Struct):
-    """One component of a layout. The first six are the addresses of its family's kernels."""
+    """One component of a layout. The first seven are the addresses of its family's kernels, or 0."""
 
     constants: int
     density: int
     tails: int
     describe: int
     start: int
+    drift: int
     maximize: int
     estimated: int
     """How many coordinates the family estimates."""
     logarithmic: int
     """A bit for each coordinate that is a log or a logit."""
+    spreading: int
+    """A bit for each coordinate that lets the component shrink."""
     low: float
     high: float
     whole: int
@@ -100,14 +103,18 @@ class Workspace(Struct):
     logs: Doubles
     """log(weight × density)."""
     scores: Doubles
-    shares: Doubles
-    """Responsibility × the observation's weight."""
+    ratios: Doubles
+    """exp(logs − top), for the active components."""
     active: Doubles
-    """A number for each component: 0 if none of the block's shares is above the cutoff."""
+    """A number for each component: 0 if none of the block's ratios is above the cutoff."""
     top: Doubles
     """One block: the largest of the logs."""
     odds: Doubles
-    """One block: the mixture's density over exp(top)."""
+    """One block: the sum of the ratios."""
+    scale: Doubles
+    """One block: weights / odds. A component's *share* of an observation is its ratio times this."""
+    product: Doubles
+    """One register: odds whose logarithm has yet to be added to the log-likelihood."""
     sums: Doubles
     """The statistics, each as a register of partial sums."""
     spare: Doubles

@@ -1,13 +1,14 @@
 """One pass over shards: the log-likelihood and the statistics, or what the model says of each observation."""
 
 from mixserve.core.families.base import MOST_PARAMETERS
-from mixserve.core.jit.declare import BLOCK, LANES, Doubles, Longs, Real, call, formula, kernel
+from mixserve.core.jit.declare import BLOCK, LANES, Doubles, Longs, Real, call, formula, kernel, long_kernel
 from mixserve.core.jit.elementary import INF, exp, log, log1p, log_in_range
 from mixserve.core.jit.vector import (
     Value,
     add_products,
     add_up,
     allocate,
+    any_of,
     fold,
     load,
     load_block,
@@ -39,6 +40,7 @@ from mixserve.core.kernels.structs import (
     GAPPY_ROWS,
     MASS,
     ROWS,
+    UNIVARIATE_STRIDE,
     WINDOW_MASS,
     WINDOWS,
     Layout,
@@ -53,41 +55,52 @@ def _product(block: Real) -> Real:
 
 
 @kernel
-def _add_log_likelihood(work: Workspace, plain: int, sign: float) -> None:
-    sums = work.sums
-    if plain:  # with weights of 1, a single logarithm serves the whole block
-        add_up(sums, 0, load_block(work.top, 0))
-        store(sums, 0, load(sums, 0) + log_in_range(_product(maximum(load_block(work.odds, 0), 1.0))))
-        return
-    for i in range(0, BLOCK, LANES):
-        weight, log_density = load(work.weights, i), load(work.top, i) + log_in_range(maximum(load(work.odds, i), 1.0))
-        store(sums, 0, load(sums, 0) + where(weight > 0, sign * weight * log_density, 0.0))
+def _settle_product(work: Workspace) -> None:
+    store(work.sums, 0, load(work.sums, 0) + log_in_range(load(work.product, 0)))
+    store(work.product, 0, splat(1.0))
 
 
 @kernel
-def _add_statistics(layout: Layout, work: Workspace, kind: int) -> None:
+def _add_log_likelihood(work: Workspace, plain: int, sign: float) -> None:
+    sums = work.sums
+    if plain:  # with weights of 1, a single logarithm serves many blocks
+        add_up(sums, 0, load_block(work.top, 0))
+        product = load(work.product, 0) * _product(load_block(work.odds, 0))
+        store(work.product, 0, product)
+        if any_of(product > 1e200):
+            _settle_product(work)
+        return
+    weight, log_density = load_block(work.weights, 0), load_block(work.top, 0) + log_in_range(load_block(work.odds, 0))
+    add_up(sums, 0, where(weight > 0, sign * weight * log_density, 0.0))
+
+
+@kernel
+def _add_scores(layout: Layout, work: Workspace, is_window: int) -> None:
+    scale, sums, scores, ratios = load_block(work.scale, 0), work.sums + LANES, work.scores, work.ratios
+    for k in range(layout.count):
+        if work.active[k]:
+            share = load_block(ratios, k * BLOCK) * scale
+            add_up(sums, (WINDOW_MASS if is_window else MASS) * LANES, share)
+            counts = share > 0  # elsewhere a score may be NaN
+            if is_window:
+                share = -share
+            for j in range(layout.members[k].estimated):
+                add_products(sums, (CENTRED + j) * LANES, share, where(counts, load_block(scores, j * BLOCK), 0.0))
+        sums, scores = sums + (UNIVARIATE_STRIDE + 1) * LANES, scores + MOST_PARAMETERS * BLOCK
+
+
+@kernel
+def _add_moments(layout: Layout, work: Workspace, has_gaps: int) -> None:
     d = layout.dimensions
     for k in range(layout.count):
-        if not work.active[k]:
-            continue
-        sums, shares = work.sums + (1 + k * (layout.stride + 1)) * LANES, work.shares + k * BLOCK
-        share, centred, prepared = (
-            load_block(shares, 0),
-            sums + CENTRED * LANES,
-            work.prepared + k * work.prepared_stride,
-        )
-        add_up(sums, (WINDOW_MASS if kind == WINDOWS else MASS) * LANES, share)
-        if kind == ROWS:
-            add_rows(layout, work.staged, prepared, shares, centred, work.spare)
-        elif kind == GAPPY_ROWS:
-            filled = complete_rows(layout, work, k, shares, centred + d * LANES)
-            add_rows(layout, filled, prepared, shares, centred, filled + (d + 1) * BLOCK)
-        else:
-            counts = share > 0  # elsewhere a score may be NaN
-            share = -share if kind == WINDOWS else share
-            for j in range(layout.members[k].estimated):
-                score = load_block(work.scores, (k * MOST_PARAMETERS + j) * BLOCK)
-                add_products(centred, j * LANES, share, where(counts, score, 0.0))
+        if work.active[k]:
+            sums, ratios = work.sums + (1 + k * (layout.stride + 1)) * LANES, work.ratios + k * BLOCK
+            rows, spare = work.staged, work.spare
+            if has_gaps:
+                store(work.logs, 0, load_block(ratios, 0) * load_block(work.scale, 0))
+                rows = complete_rows(layout, work, k, work.logs, sums + (CENTRED + d) * LANES)
+                spare = rows + (d + 1) * BLOCK
+            add_rows(layout, rows, work.prepared + k * work.prepared_stride, ratios, work.scale, sums, spare)
 
 
 @kernel
@@ -97,20 +110,25 @@ def sweep(
     size = 1 + layout.count * (layout.stride + 1)
     prepare(layout, work, shards, count, theta)
     fill(work.sums, size * LANES, 0.0)
+    store(work.product, 0, splat(1.0))
     for s in range(count):
         shard = shards[s]
         for first in range(0, shard.size, BLOCK):
             full = expect(layout, work, shard, first, theta, cutoff) == BLOCK
             truncation = shard.kind == WINDOWS
             _add_log_likelihood(work, full and not shard.weighted and not truncation, -1.0 if truncation else 1.0)
-            _add_statistics(layout, work, shard.kind)
+            if shard.kind >= ROWS:
+                _add_moments(layout, work, shard.kind == GAPPY_ROWS)
+            else:
+                _add_scores(layout, work, truncation)
+    _settle_product(work)
     for i in range(size):
         out[i] = total(load(work.sums, i * LANES))
     if not out[0] < INF:
         out[0] = -INF
 
 
-@kernel
+@long_kernel
 def sweep_each(
     layout: Layout, shards: Shard, count: int, thetas: Doubles, models: int, cutoff: float, out: Doubles
 ) -> None:
@@ -122,7 +140,7 @@ def sweep_each(
     release(memory)
 
 
-@kernel
+@long_kernel
 def classify(
     layout: Layout,
     shard: Shard,
@@ -142,21 +160,26 @@ def classify(
         for k in range(components - 1, -1, -1):
             label = where((load_block(work.logs, k * BLOCK) == top) & (top > -INF), k, label)
         store(work.weights, 0, label)
-        for i in range(0, BLOCK, LANES):
-            store(work.odds, i, load(work.top, i) + log_in_range(maximum(load(work.odds, i), 1.0)))
+        store(work.odds, 0, top + log_in_range(load_block(work.odds, 0)))
         for i in range(count):
             log_density[first + i], labels[first + i] = work.odds[i], to_int(work.weights[i])
         for k in range(components * with_posteriors):
-            shares, column = work.shares + k * BLOCK, posteriors + (first * components + k)
+            shares, column = work.ratios + k * BLOCK, posteriors + (first * components + k)
             store(
-                shares, 0, where(top > -INF, load_block(shares, 0) if work.active[k] else splat_block(0.0), INF - INF)
+                shares,
+                0,
+                where(
+                    top > -INF,
+                    load_block(shares, 0) * load_block(work.scale, 0) if work.active[k] else splat_block(0.0),
+                    INF - INF,
+                ),
             )
             for i in range(count):
                 column[i * components] = shares[i]
     release(memory)
 
 
-@kernel
+@long_kernel
 def mixture_tails(layout: Layout, theta: Doubles, x: Doubles, count: int, out: Doubles, step: int) -> None:
     """Writes three rows, `step` apart: P(X ≤ x), P(X > x), and the log of the latter."""
     components = layout.count

@@ -1,34 +1,35 @@
 """A batch of trials in compiled code. Each is a start, a run of EM, and a verdict on where it ended."""
 
-from mixserve.core.jit.declare import Doubles, Longs, Struct, kernel, struct
+from mixserve.core.jit.declare import Doubles, Longs, Struct, kernel, long_kernel, struct
+from mixserve.core.jit.elementary import INF
 from mixserve.core.jit.vector import aligned, allocate, clip, maximum, pointer_at, release
 from mixserve.core.kernels.blocks import open_workspace, workspace_size
 from mixserve.core.kernels.extents import Draft, Sites, extent_around, hold_given, uniform, write_extent
 from mixserve.core.kernels.fresh import PLAIN_STYLE, STYLES, draft_fresh
-from mixserve.core.kernels.linear import copy
 from mixserve.core.kernels.moves import draft_move
 from mixserve.core.kernels.run import (
-    COLLAPSED,
-    IMPOSSIBLE,
-    OUTRUN,
+    CONVERGED,
+    OUT_OF_ITERATIONS,
+    RETURNED,
     RUNNING,
     Rules,
     Run,
     begin_run,
     drive,
     open_run,
+    read_theta,
     run_size,
 )
-from mixserve.core.kernels.soundness import audit, deletion_loss, judge, tally_width
+from mixserve.core.kernels.soundness import audit, deletion_loss, flawed_worth, judge, tally_width
 from mixserve.core.kernels.steps import LOWEST, normalize, pool
 from mixserve.core.kernels.structs import WINDOWS, Layout, Shard
 from mixserve.core.kernels.sweep import classify
 
 READY, GIVEN, COMPLETED, FRESH, RANDOM, MOVED = range(6)
-"""Where a trial's start comes from: `starts`; the same, from the caller; the caller's, completed; nothing; chance; a parent."""
-PLAN_SIZE = 4
-"""Its origin, its serial number, the address of its parent's profile, and the parent's vacancy."""
-LOG_LIKELIHOOD, STATUS, ITERATIONS, IS_SOUND, LABEL_FIT, OUTCOME_SIZE = range(6)
+"""A trial's origin. READY and GIVEN (by the caller) lie in `starts`; COMPLETED fills the gaps in the caller's."""
+PLAN_SIZE = 5
+"""Its origin, its serial number, the address of its parent's profile, the parent's vacancy, and a donor's address."""
+LOG_LIKELIHOOD, STATUS, ITERATIONS, IS_SOUND, LABEL_FIT, REMAINDER, OUTCOME_SIZE = range(7)
 _DRAFT_HEADER = 16
 
 
@@ -58,6 +59,8 @@ class Batch(Struct):
     next: int
     last: int
     begun: int
+    known: float
+    """The log-likelihood of the best sound optimum so far."""
     memory: Doubles
 
 
@@ -96,7 +99,7 @@ def _draft_start(arena: Arena, plan: Longs, theta: Doubles) -> None:
     uniform(draft)
     draft.keeps_start = origin == COMPLETED
     if origin == MOVED:
-        draft_move(draft, pointer_at(plan[2]), plan[3])
+        draft_move(draft, pointer_at(plan[2]), plan[3], pointer_at(plan[4]))
     elif origin >= COMPLETED:
         draft_fresh(draft, PLAIN_STYLE if origin == RANDOM else serial % STYLES)
     hold_given(draft, 0, layout.count * layout.stride)
@@ -111,13 +114,19 @@ def _draft_start(arena: Arena, plan: Longs, theta: Doubles) -> None:
 @kernel
 def _record(arena: Arena, run: Run, theta: Doubles, outcome: Doubles) -> None:
     layout = arena.layout
-    copy(run.position.theta, theta, layout.size)
+    read_theta(layout, run, theta)
     outcome[LOG_LIKELIHOOD], outcome[STATUS], outcome[ITERATIONS] = run.log_likelihood, run.status, run.iterations
-    if run.status != OUTRUN and run.status != IMPOSSIBLE and run.status != COLLAPSED:
+    outcome[REMAINDER] = -INF
+    if run.status == RETURNED:
+        outcome[LOG_LIKELIHOOD], outcome[IS_SOUND] = run.known, True
+    elif run.status <= OUT_OF_ITERATIONS:
         flaws = allocate(1 + layout.count * (tally_width(layout) + 1))
         tally = flaws + layout.count
         audit(layout, arena.evidence, arena.count, theta, arena.evidence_n, tally)
         outcome[IS_SOUND], outcome[LABEL_FIT] = judge(layout, theta, arena.evidence_n, tally, flaws), tally[0]
+        outcome[REMAINDER] = run.log_likelihood - layout.n / arena.evidence_n * flawed_worth(
+            layout, arena.evidence_n, tally, flaws
+        )
         release(flaws)
 
 
@@ -126,7 +135,7 @@ def batch_size(layout: Layout) -> int:
     return 8 + run_size(layout) + workspace_size(layout)
 
 
-@kernel
+@long_kernel
 def run_trials(arena: Arena, batch: Batch, passes: int) -> None:
     """Work for about that many passes. With none, end the present trial where it stands."""
     layout, memory, stopping = arena.layout, aligned(batch.memory), passes == 0
@@ -136,17 +145,20 @@ def run_trials(arena: Arena, batch: Batch, passes: int) -> None:
         if not batch.begun:
             _draft_start(arena, batch.plans + batch.next * PLAN_SIZE, batch.starts + at)
             begin_run(layout, run, batch.starts + at)
-            batch.begun = 1
+            batch.begun, run.known = 1, batch.known
         passes = drive(layout, run, batch.rules, work, arena.shards, arena.count, passes + run.fresh)
         if run.status == RUNNING and not stopping:
             return
-        _record(arena, run, batch.ends + at, batch.outcomes + batch.next * OUTCOME_SIZE)
+        outcome = batch.outcomes + batch.next * OUTCOME_SIZE
+        _record(arena, run, batch.ends + at, outcome)
+        if outcome[IS_SOUND] and run.status == CONVERGED:
+            batch.known = maximum(batch.known, run.log_likelihood)
         batch.next, batch.begun = batch.next + 1, 0
         if passes <= 0:
             return
 
 
-@kernel
+@long_kernel
 def make_profile(arena: Arena, profile: Doubles, vacancy: int, labels: Longs) -> None:
     """Complete a profile that holds its theta. The vacant component, if any, gets parameters but no weight."""
     layout, sites, count, width = arena.layout, arena.sites, arena.layout.count, tally_width(arena.layout)

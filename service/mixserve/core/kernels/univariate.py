@@ -20,6 +20,7 @@ class FamilyKernels(NamedTuple):
     tails: Kernel
     describe: Kernel
     start: Kernel
+    drift: Kernel | None
     maximize: Kernel | None
 
 
@@ -67,6 +68,11 @@ def _build(family: Family, formulas: Formulas) -> FamilyKernels:
         return tuple(map(splat, formulas.tails(x, *constants_in(constants))))
 
     @formula
+    def write_drift(x: Real, constants: Doubles, out: Doubles) -> None:
+        for index, speed in enumerate(formulas.drift(x, *constants_in(constants)) if formulas.drift else ()):
+            store(out, index * BLOCK, splat(INF - INF if speed is None else speed))
+
+    @formula
     def write_description(theta: Doubles, out: Doubles) -> None:
         coordinates = _read(theta, size)
         _write(out, formulas.extent(*coordinates))
@@ -101,6 +107,10 @@ def _build(family: Family, formulas: Formulas) -> FamilyKernels:
             store(below, i, log_below)
             store(above, i, log_above)
 
+    def drift(x: Doubles, count: int, constants: Doubles, out: Doubles) -> None:
+        for i in range(0, count, LANES):
+            write_drift(load(x, i), constants, out + i)
+
     def describe(theta: Doubles, out: Doubles) -> None:
         write_description(theta, out)
 
@@ -115,7 +125,9 @@ def _build(family: Family, formulas: Formulas) -> FamilyKernels:
         return Kernel(function)
 
     always = (named(constants), named(density), named(tails), named(describe), named(start))
-    return FamilyKernels(*always, named(maximize) if formulas.maximize else None)
+    return FamilyKernels(
+        *always, named(drift) if formulas.drift else None, named(maximize) if formulas.maximize else None
+    )
 
 
 FAMILY_KERNELS = {family: _build(family, family.formulas) for family in FAMILIES.values() if family.formulas}

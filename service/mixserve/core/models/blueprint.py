@@ -21,7 +21,7 @@ from mixserve.core.models.entries import Entry
 from mixserve.core.options import CovarianceType
 from mixserve.core.results import Component
 
-_HIGHEST = 600.0
+_HIGHEST = 560.0
 _BEYOND_EXP = 720.0
 """A finite coordinate that stands for a probability or a rate of exactly 0."""
 
@@ -39,6 +39,7 @@ def _member(family: Family, support: Support, free: frozenset[str], kind: int, t
         **addresses,
         estimated=len(family.estimated) if kernels else 0,
         logarithmic=sum(parameter.is_logarithmic << j for j, parameter in enumerate(family.estimated)),
+        spreading=sum(parameter.spreads << j for j, parameter in enumerate(family.estimated)),
         low=support.low,
         high=support.high,
         whole=support.whole,
@@ -171,7 +172,7 @@ class Blueprint:
                     covariance.diagonal() if self.covariance_type == "diagonal" else np.full(d, covariance[0, 0])
                 )
                 if (covariance != np.diag(variances)).any():
-                    detail = f'This fixed covariance is not {self.covariance_type}. Make it so, or use covariance_type "full".'
+                    detail = f"This fixed covariance is not {self.covariance_type}. Change it, or covariance_type."
                     raise InputError(detail, f"{member.pointer}/covariance")
             write_covariance(layout, covariance[_triangle(d, self.is_diagonal)], out[1:])
 

@@ -1,7 +1,7 @@
 """Reads and checks components as JSON gives them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,7 +17,7 @@ DEFAULT_COUNTS = range(1, 10)
 _WEIGHT_SLACK = 0.01 + 1e-12
 _LARGEST = 1e250
 _COUNT_KEYS = ("count", "min_count", "max_count")
-_IN_RANGE = {
+_IN_RANGE: dict[Domain, Callable[[float], bool]] = {
     Domain.REAL: lambda x: True,
     Domain.POSITIVE: lambda x: x > 0,
     Domain.NON_NEGATIVE: lambda x: x >= 0,

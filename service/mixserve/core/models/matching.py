@@ -21,7 +21,7 @@ def _distance(family: Family, wanted: Values, found: Values, spread: Floats) -> 
             # Shapes are estimated more loosely than places, so they only break ties.
             share = 1e-3 if parameter.limit or (parameter.spreads and len(family.estimated) > 1) else 1.0
             distance += share * float(np.sum(np.clip(offset, -1e100, 1e100) ** 2))
-    return distance + 1e-3 * (wanted.get("weight", found["weight"]) - found["weight"]) ** 2
+    return distance + 1e-3 * float(wanted.get("weight", found["weight"]) - found["weight"]) ** 2
 
 
 def nearest(family: Family, wanted: Sequence[Values], found: Sequence[Values], spread: Floats) -> list[int]:

@@ -46,7 +46,7 @@ class Intake:
         """Which observations say anything: those with some weight, and not wholly missing."""
         columns = self.given.columns
         known = np.isfinite(columns[0]) if len(columns) == 1 else np.isfinite(columns).any(axis=0)
-        return known if self.given.weights is None else known & (self.given.weights > 0)
+        return np.asarray(known if self.given.weights is None else known & (self.given.weights > 0))
 
     def refuse(self, faulty: Booleans, complaint: str) -> NoReturn:
         index = int(faulty.argmax())
@@ -103,7 +103,7 @@ def _given(data: Data) -> Piece:
         return Piece(POINTS if len(columns) == 1 else ROWS, columns, _weights(data, len(values)))
     if data.lower is None and data.upper is None:
         raise InputError("There are no data. Give values, or the lower and upper ends of intervals.", "/data")
-    size = np.size(data.upper if data.lower is None else data.lower)
+    size = np.asarray(data.upper if data.lower is None else data.lower).size
     lower, upper = (
         np.full(size, np.nan) if end is None else _per_observation(end, size, f"/data/{name}")
         for name, end in (("lower", data.lower), ("upper", data.upper))
@@ -118,7 +118,7 @@ def _truncation(data: Data, given: Piece) -> Floats | None:
         raise InputError("Truncation is for one dimension. Leave it out, or fit one column.", "/truncation")
     lower, upper = (
         np.array([end], dtype=float)
-        if np.ndim(end) == 0
+        if np.asarray(end).ndim == 0
         else _per_observation(np.asarray(end), len(given), f"/truncation/{name}")
         for name, end in (("lower", data.truncation_lower), ("upper", data.truncation_upper))
     )
@@ -143,5 +143,8 @@ def take_in(data: Data, locate: Callable[[int], tuple[str, str]] | None = None) 
 
 
 def check_size(intake: Intake, columns: Floats) -> None:
-    if (huge := (np.abs(columns) > LARGEST_VALUE).any(axis=0)).any():
-        intake.refuse(huge, f"is beyond ±{LARGEST_VALUE:g}, where squares overflow. Rescale the data, or remove it.")
+    if (huge := np.abs(columns) > LARGEST_VALUE).any():
+        intake.refuse(
+            np.asarray(huge.any(axis=0)),
+            f"is beyond ±{LARGEST_VALUE:g}, where squares overflow. Rescale the data, or remove it.",
+        )

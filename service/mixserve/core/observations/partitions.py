@@ -1,20 +1,26 @@
 """Data in parts, and what is asked of each part. A back end only holds the parts and maps over them."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
 from mixserve.core.data import Data
+from mixserve.core.families.base import Support
 from mixserve.core.kernels.structs import ROWS
 from mixserve.core.observations.intake import Intake, take_in
 from mixserve.core.observations.pieces import Piece, collapse, has_ties
-from mixserve.core.observations.scoring import Scoring, to_pieces
+from mixserve.core.observations.scoring import Scoring, split_atoms, to_pieces
 from mixserve.core.observations.summary import Summary, summarize
+from mixserve.core.observations.thinning import MOST_IN_LINE
 
 Result = TypeVar("Result")
-_ALWAYS_COLLAPSED = 20_000
+_FEW_ROWS = 20_000
+
+
+def _in_file(name: str, first_row: int, index: int) -> tuple[str, str]:
+    return f"Row {first_row + index + 1} of {name}", "/data/dataset"
 
 
 class Partition:
@@ -22,15 +28,12 @@ class Partition:
 
     def __init__(self, data: Data, index: int = 0, name: str | None = None, first_row: int = 0) -> None:
         self.data, self.index, self.name, self.first_row = data, index, name, first_row
-        self._tidied: dict[bool, tuple[Piece, bool]] = {}
+        self._tidied: dict[tuple[tuple[Support, ...], bool], tuple[list[Piece], bool]] = {}
         self._pieces: dict[tuple[Scoring, bool], list[Piece]] = {}
-
-    def _locate(self, index: int) -> tuple[str, str]:
-        return f"Row {self.first_row + index + 1} of {self.name}", "/data/dataset"
 
     @cached_property
     def intake(self) -> Intake:
-        return take_in(self.data, None if self.name is None else self._locate)
+        return take_in(self.data, None if self.name is None else partial(_in_file, self.name, self.first_row))
 
     @cached_property
     def _surveyed(self) -> tuple[Summary, Piece]:
@@ -39,22 +42,20 @@ class Partition:
     def summary(self) -> Summary:
         return self._surveyed[0]
 
-    def tidy(self, in_order: bool) -> tuple[Piece, bool]:
-        """The informative observations, and whether they are collapsed. Sorting many rows without ties gains nothing."""
-        kept = self._surveyed[1]
-        if in_order not in self._tidied:
-            collapsing = (
-                len(kept) <= (_ALWAYS_COLLAPSED if kept.kind == ROWS else 4000)
-                or (in_order and kept.kind != ROWS)
-                or has_ties(kept)
-            )
-            self._tidied[in_order] = collapse(kept) if collapsing else kept, collapsing
-        return self._tidied[in_order]
+    def tidy(self, scoring: Scoring, in_order: bool) -> tuple[list[Piece], bool]:
+        """The informative observations, those on atoms apart; and whether their ties are merged."""
+        kept, key = self._surveyed[1], (scoring.discrete, in_order)
+        if key not in self._tidied:
+            is_small = len(kept) <= (_FEW_ROWS if kept.kind == ROWS else MOST_IN_LINE)
+            # Sorting many rows without ties gains nothing, unless the search is to thin them.
+            merging = is_small or (in_order and kept.kind != ROWS) or has_ties(kept)
+            self._tidied[key] = [collapse(part) if merging else part for part in split_atoms(kept, scoring)], merging
+        return self._tidied[key]
 
     def pieces(self, scoring: Scoring, in_order: bool) -> list[Piece]:
         if (scoring, in_order) not in self._pieces:
-            kept, collapsed = self.tidy(in_order)
-            self._pieces[scoring, in_order] = to_pieces(self.intake, kept, scoring, self.summary().has_gaps, collapsed)
+            parts, merged = self.tidy(scoring, in_order)
+            self._pieces[scoring, in_order] = to_pieces(self.intake, parts, scoring, self.summary().has_gaps, merged)
         return self._pieces[scoring, in_order]
 
     def forget(self) -> None:
@@ -64,10 +65,8 @@ class Partition:
 
     @property
     def nbytes(self) -> int:
-        pieces = [piece for piece, _ in self._tidied.values()] + [
-            piece for group in self._pieces.values() for piece in group
-        ]
-        pieces += [self.intake.given, self._surveyed[1]]
+        groups = [*(parts for parts, _ in self._tidied.values()), *self._pieces.values()]
+        pieces = [self.intake.given, self._surveyed[1], *(piece for group in groups for piece in group)]
         data = self.data
         arrays = [
             data.values,

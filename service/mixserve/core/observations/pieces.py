@@ -8,6 +8,7 @@ import numpy as np
 
 from mixserve.core.arrays import Booleans, Floats, Integers
 from mixserve.core.jit.declare import struct_array
+from mixserve.core.kernels.moments import merge_ties
 from mixserve.core.kernels.structs import CELLS, ROWS, WINDOWS, Shard
 
 
@@ -20,7 +21,7 @@ class Piece:
     """None if all are 1."""
 
     def __len__(self) -> int:
-        return self.columns.shape[1]
+        return int(self.columns.shape[1])
 
     @property
     def nbytes(self) -> int:
@@ -50,9 +51,8 @@ class Piece:
         if self.kind not in (CELLS, WINDOWS):
             return self.columns if self.kind >= ROWS else self.columns[:1]
         lower, upper = self.columns[:2]
-        return np.where(
-            lower == -np.inf, upper, np.where(upper == np.inf, lower, lower / 2 + np.maximum(upper, -1e308) / 2)
-        )[None]
+        middle = (np.maximum(lower, -1e300) + upper) / 2
+        return np.asarray(np.where(lower == -np.inf, upper, np.where(upper == np.inf, lower, middle))[None])
 
     def shard(self) -> Shard:
         step, weighted = self.columns.strides[0] // 8, self.weights is not None
@@ -92,22 +92,18 @@ def collapse(piece: Piece) -> Piece:
         return piece
     if len(piece.columns) > 1:
         piece = piece.take(_fingerprints(piece.columns).argsort())
-        bits = piece.columns.view(np.uint64)  # so that NaN equals NaN
-        differs = (bits[:, 1:] != bits[:, :-1]).any(axis=0)
     else:
-        unweighted = piece.weights is None
-        piece = Piece(piece.kind, np.sort(piece.columns)) if unweighted else piece.take(piece.columns[0].argsort())
-        differs = piece.columns[0, 1:] != piece.columns[0, :-1]
-    if not differs.all():
-        kind, weights, is_first = piece.kind, piece.weights, np.concatenate([[True], differs, [True]])
-        piece = Piece(kind, piece.columns).take(is_first[:-1])  # the sorted copy goes before two more arrays come
-        firsts = np.flatnonzero(is_first)
-        counts = (
-            np.subtract(firsts[1:], firsts[:-1], dtype=float)
-            if weights is None
-            else np.add.reduceat(weights, firsts[:-1])
+        piece = (
+            Piece(piece.kind, np.sort(piece.columns))
+            if piece.weights is None
+            else piece.take(piece.columns[0].argsort())
         )
-        piece = Piece(kind, piece.columns, counts)
+    counts = np.empty(len(piece))
+    size = merge_ties(piece.shard(), len(piece.columns), counts)
+    if size < len(piece) / 2:  # let the large arrays go
+        piece = Piece(piece.kind, piece.columns[:, :size].copy(), counts[:size].copy())
+    elif size < len(piece):
+        piece = Piece(piece.kind, piece.columns[:, :size], counts[:size])
     if piece.kind < ROWS and len(piece.columns) > 1:
         return piece.take(piece.places()[0].argsort(kind="stable"))
     return piece
@@ -116,4 +112,4 @@ def collapse(piece: Piece) -> Piece:
 def has_ties(piece: Piece) -> bool:
     """Whether collapsing would pay, by a sample of the rows."""
     probe = np.ascontiguousarray(piece.columns[:, :: len(piece) // 2048 + 1])
-    return len(np.unique(_fingerprints(probe))) < 0.95 * probe.shape[1]
+    return len(np.unique(_fingerprints(probe))) < 0.95 * len(probe.T)

@@ -16,7 +16,7 @@ def _multiples(values: Floats, step: float) -> Booleans:
     steps = values / step
     nearest = np.rint(steps)
     slack = _SLACK + np.minimum(4e-16 * np.abs(nearest), 1e-3)  # a large offset leaves fewer digits for the step
-    return (np.abs(steps - nearest) <= slack) & ((nearest != 0) | (values == 0))
+    return np.asarray((np.abs(steps - nearest) <= slack) & ((nearest != 0) | (values == 0)))
 
 
 def _denominator(ratio: float, most: float) -> int:
@@ -52,6 +52,8 @@ def _coarsest_part(unit: float, values: Floats, weights: Floats, finest: float) 
     def stray_weight(parts: int) -> float:
         return float(weights[~_multiples(values, unit / parts)].sum())
 
+    if unit < finest:
+        return 0.0
     allowed, parts = _STRAYS * weights.sum() * (1 + 1e-9), 1
     while weights[strays := ~_multiples(values, unit / parts)].sum() > allowed:
         probes = _typical(values[strays], weights[strays], _PROBES)

@@ -1,5 +1,6 @@
 """The likelihood's rule for one request: which values lie on atoms, and what cell each value stands for."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -10,7 +11,7 @@ from mixserve.core.errors import InputError
 from mixserve.core.families.base import REAL_LINE, Support
 from mixserve.core.kernels.structs import ATOMS, CELLS, GAPPY_ROWS, POINTS, ROWS, WINDOWS
 from mixserve.core.observations.intake import Intake
-from mixserve.core.observations.pieces import Piece, collapse
+from mixserve.core.observations.pieces import Piece, collapse, join
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,14 +94,21 @@ def _by_openness(cells: Piece) -> list[Piece]:
     return [cells.take(lower & ~upper), cells.take(~lower & ~upper), cells.take(upper)]
 
 
-def _exact(points: Piece, scoring: Scoring) -> list[Piece]:
-    if not scoring.discrete:
-        return [points]
-    on_atom = scoring.on_atom(points.columns[0])
-    atoms = points.take(on_atom)
+def split_atoms(piece: Piece, scoring: Scoring) -> Iterator[Piece]:
+    """Exact values off atoms, then any on them. One at a time, since each is a copy."""
+    if piece.kind != POINTS or not scoring.discrete:
+        yield piece
+        return
+    on_atom = scoring.on_atom(piece.columns[0])
+    yield piece.take(~on_atom)
+    yield piece.take(on_atom)
+
+
+def _exact(parts: Sequence[Piece]) -> list[Piece]:
+    off, *on = parts
     return [
-        points.take(~on_atom),
-        Piece(ATOMS, np.stack([atoms.columns[0], log_atom_widths(atoms.columns[0])]), atoms.weights),
+        off,
+        *(Piece(ATOMS, np.stack([own.columns[0], log_atom_widths(own.columns[0])]), own.weights) for own in on),
     ]
 
 
@@ -120,44 +128,55 @@ def _truncate(intake: Intake, scoring: Scoring) -> tuple[Piece, Piece]:
         windows = Piece(WINDOWS, window, np.array([cells.total_weight()]))
     else:
         windows = collapse(Piece(WINDOWS, window, given.weights).take(kept & np.isfinite(window).any(axis=0)))
-    return cells, _cells(WINDOWS, *windows.columns, windows.columns[1] - windows.columns[0], windows.weights)
+    low, high = windows.columns
+    return cells, _cells(WINDOWS, low, high, high - low, windows.weights)
 
 
 def _split_rows(rows: Piece) -> list[Piece]:
     missing = np.isnan(rows.columns)
-    gappy = missing.any(axis=0)
+    gappy = np.asarray(missing.any(axis=0))
     # Rows that miss the same cells share their algebra, if they lie together.
     order = np.flatnonzero(gappy)[np.lexsort(np.packbits(missing[:, gappy], axis=0))]
     return [rows.take(~gappy), replace(rows.take(order), kind=GAPPY_ROWS)]
 
 
-def to_pieces(intake: Intake, kept: Piece, scoring: Scoring, has_gaps: bool, merge_ties: bool) -> list[Piece]:
-    """`kept` holds the informative observations, already collapsed if `merge_ties`."""
-    if kept.kind == ROWS:
-        return [piece for piece in (_split_rows(kept) if has_gaps else [kept]) if len(piece)]
-    windows, step = [], scoring.resolution
-    if intake.truncation is not None:
-        cells, all_windows = _truncate(intake, scoring)
-        kept, windows, step = collapse(cells) if merge_ties else cells, _by_openness(all_windows), 0.0
+def _have_density(points: Piece, scoring: Scoring) -> bool:
+    x = points.columns[0]
+    return (
+        not len(x)
+        or REAL_LINE in scoring.continuous
+        or scoring.covers(x.min(), x.max())
+        or bool(scoring.has_density(x).all())
+    )
+
+
+def _as_cells(kept: Piece, scoring: Scoring, step: float) -> tuple[list[Piece], bool]:
+    """Also whether all are possible."""
     lower, upper = cell_ends(kept, step)
-    if kept.kind == POINTS and not step:
-        pieces = _exact(kept, scoring)
-        rest = pieces[0].columns[0]
-        possible = (
-            not len(rest)
-            or scoring.covers(*(rest[[0, -1]] if merge_ties else (rest.min(), rest.max())))
-            or scoring.has_density(rest).all()
-        )
+    exact = lower == upper
+    if step and exact.any():
+        detail = f"The resolution {step:g} is finer than these numbers can show. Use 0 for exact data."
+        raise InputError(detail, "/resolution")
+    width = np.where(kept.columns[0] == kept.columns[-1], step, upper - lower)
+    points = _exact(list(split_atoms(Piece(POINTS, lower[None], kept.weights).take(exact), scoring)))
+    cells = _cells(CELLS, lower, upper, width, kept.weights).take(~exact)
+    return points + _by_openness(cells), _have_density(points[0], scoring) and bool(
+        scoring.meets(*cells.columns[:2]).all()
+    )
+
+
+def to_pieces(intake: Intake, parts: Sequence[Piece], scoring: Scoring, has_gaps: bool, merged: bool) -> list[Piece]:
+    """`parts` hold the informative observations as `split_atoms` parts them, and `merged` tells if ties are merged."""
+    if parts[0].kind == ROWS:
+        pieces, possible = _split_rows(parts[0]) if has_gaps else list(parts), True
+    elif intake.truncation is not None:
+        cells, windows = _truncate(intake, scoring)
+        pieces, possible = _as_cells(collapse(cells) if merged else cells, scoring, 0.0)
+        pieces += _by_openness(windows)
+    elif parts[0].kind == POINTS and not scoring.resolution:
+        pieces, possible = _exact(parts), _have_density(parts[0], scoring)
     else:
-        exact = lower == upper
-        if step and exact.any():
-            raise InputError(
-                f"The resolution {step:g} is finer than these numbers can show. Use 0 for exact data.", "/resolution"
-            )
-        width = np.where(kept.columns[0] == kept.columns[-1], step, upper - lower)
-        points = Piece(POINTS, lower[None], kept.weights).take(exact)
-        pieces = _exact(points, scoring) + _by_openness(_cells(CELLS, lower, upper, width, kept.weights).take(~exact))
-        possible = scoring.has_density(pieces[0].columns[0]).all() and scoring.meets(lower, upper)[~exact].all()
+        pieces, possible = _as_cells(collapse(join(parts)) if len(parts) > 1 else parts[0], scoring, scoring.resolution)
     if not possible:
         _refuse_impossible(intake, scoring, *cell_ends(intake.given, scoring.resolution))
-    return [piece for piece in pieces + windows if len(piece)]
+    return [piece for piece in pieces if len(piece)]

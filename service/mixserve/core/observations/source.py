@@ -15,25 +15,26 @@ from mixserve.core.observations.partitions import Partition, Partitions, Result
 from mixserve.core.observations.pieces import Piece, collapse, join
 from mixserve.core.observations.resolution import detect_step
 from mixserve.core.observations.scoring import Scoring, sticks_out
-from mixserve.core.observations.summary import check_observed, merge
+from mixserve.core.observations.summary import check_observed, figures_of, merge
 from mixserve.core.observations.thinning import MOST_IN_LINE, Sample, draw_rows, merge_alike, thin_line
 
+_CANONICAL = 20_000
 _MOST_SHARDS = 64
 _SHARD_CELLS = 1 << 17
 """Numbers in a shard: enough to hide the cost of a call, few enough to share out evenly."""
 
 
-def _off_atoms(scoring: Scoring, in_order: bool, part: Partition) -> tuple[Piece, bool]:
-    """A fair sample of the values whose step is sought, and whether any value was set aside."""
-    points, _ = part.tidy(in_order)
-    x = points.columns[0]
-    aside = scoring.on_atom(x) if scoring.discrete else ~scoring.has_density(x)
-    rest = points.take(~aside)
-    if len(rest) > 20_000:
-        each = rest.total_weight() / 20_000
+def _off_atoms(scoring: Scoring, in_order: bool, most: int, part: Partition) -> tuple[Piece, bool]:
+    """A fair sample of the values whose step is sought, and whether a value was left out for having no density."""
+    rest = points = part.tidy(scoring, in_order)[0][0]
+    if not scoring.discrete:
+        rest = points.take(scoring.has_density(points.columns[0]))
+    any_without_density = len(rest) < len(points)
+    if len(rest) > most:
+        each = rest.total_weight() / most
         drawn = draw_rows(rest, each, np.random.default_rng(0))
         rest = replace(drawn, weights=drawn.all_weights() * each)
-    return rest, bool(aside.any())
+    return rest, any_without_density
 
 
 def _sticks_out(resolution: float, part: Partition) -> bool:
@@ -95,6 +96,9 @@ class Source:
             raise InputError("A resolution is for one dimension. Leave it out, or fit one column.", "/resolution")
         if resolution is not None and not 0 <= resolution <= 1e100:
             raise InputError("The resolution must be from 0 to 1e100.", "/resolution")
+        if self._in_order and self.inline and len(self.inline.intake.given) <= _CANONICAL and not summary.has_intervals:
+            # The last bits of the mean steer the search. Summed in the merged order, they ignore how the data came.
+            self.summary = replace(summary, figures=figures_of(join(self.inline.tidy(self.scoring, True)[0])))
         step = self._detect() if resolution is None else float(resolution)
         if step:
             cut_first = summary.is_truncated and any(self._map_parts(partial(_sticks_out, step)))
@@ -107,9 +111,10 @@ class Source:
         lowest, highest = float(summary.minimum[0]), float(summary.maximum[0])
         if not scoring.discrete and scoring.covers(lowest, highest):
             return 0.0
-        samples, set_aside = zip(*self._map_parts(partial(_off_atoms, scoring, self._in_order)), strict=True)
+        most = max(20_000 // self._part_count, 200)
+        samples, left_out = zip(*self._map_parts(partial(_off_atoms, scoring, self._in_order, most)), strict=True)
         rest = collapse(join(samples)) if len(samples) > 1 else samples[0]
-        if not scoring.discrete and not (any(set_aside) and len(rest)):
+        if not scoring.discrete and not (any(left_out) and len(rest)):
             return 0.0
         if not len(rest):
             return 1.0

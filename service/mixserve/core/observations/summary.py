@@ -30,7 +30,7 @@ class Summary:
 
     @property
     def dimensions(self) -> int:
-        return self.figures.shape[1]
+        return int(self.figures.shape[1])
 
     @property
     def minimum(self) -> Floats:
@@ -65,10 +65,11 @@ class Summary:
     def name_columns(self, indices: Sequence[int]) -> str:
         names = [repr(self.columns[i][:60]) if self.columns else str(i) for i in indices[:12]]
         plural = "s" * (len(indices) > 1)
-        return f"Column{plural} {', '.join(names)}{', …' * (len(indices) > 12)}{'' if self.columns else ' (counting from 0)'}"
+        listed = ", ".join(names) + ", …" * (len(indices) > 12)
+        return f"Column{plural} {listed}{'' if self.columns else ' (counting from 0)'}"
 
 
-def _figures(piece: Piece) -> Floats:
+def figures_of(piece: Piece) -> Floats:
     d = len(piece.columns)
     figures = np.empty((moments.COLUMN_FIGURES + d, d))
     moments.summarize(piece.shard(), d, figures)
@@ -80,7 +81,7 @@ def summarize(intake: Intake, columns: tuple[str, ...] | None = None) -> tuple[S
     given = kept = intake.given
     if given.kind == CELLS or given.weights is not None:
         kept = given.take(intake.informative())
-    figures = _figures(Piece(POINTS, kept.places(), kept.weights) if given.kind == CELLS else kept)
+    figures = figures_of(Piece(POINTS, kept.places(), kept.weights) if given.kind == CELLS else kept)
     lowest, highest, observed = figures[: moments.MEAN].tolist()
     total = given.total_weight()
     if given.kind == CELLS:
@@ -123,7 +124,7 @@ def check_observed(summary: Summary) -> None:
     if tiny := [
         j for j, (low, high) in enumerate(zip(lowest, highest, strict=True)) if 0 < high - low < _SMALLEST_RANGE
     ]:
-        detail = f"{summary.name_columns(tiny)}: the range is below {_SMALLEST_RANGE:g}, where squares vanish. Rescale the data."
+        detail = f"{summary.name_columns(tiny)}: the range is below {_SMALLEST_RANGE:g}. Rescale the data."
         raise InputError(detail, "/data")
 
 

@@ -38,7 +38,7 @@ def _odd_stretches(x: Floats, cumulative: Floats | None) -> Integers:
 
 
 def thin_line(piece: Piece) -> Piece:
-    """Sorted rows, with runs of neighbours replaced by their middle one. Runs are short wherever a small cluster may hide.
+    """Replaces runs of sorted rows by their middle one. Runs are short wherever a small cluster may hide.
 
     Unlike a random sample this adds almost no noise, so models rank on it as they do on all the data.
     """

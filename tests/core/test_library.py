@@ -1,0 +1,50 @@
+"""The cache of compiled kernels, and the memory of a large fit."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from mixserve.core import fit_mixture, warm_up
+from mixserve.core.jit.library import cache_file
+
+FIT = "import sys; from mixserve.core import fit_normal; print(fit_normal([1, 3])['mean'], 'numba' in sys.modules)"
+
+
+def fit_with_cache(folder):
+    environment = os.environ | {"MIXSERVE_CACHE_DIR": str(folder)}
+    return subprocess.run(
+        [sys.executable, "-c", FIT], env=environment, capture_output=True, text=True, check=True
+    ).stdout
+
+
+def test_a_filled_cache_is_read_without_numba(tmp_path):
+    warm_up()
+    copy = tmp_path / cache_file().name
+    shutil.copy(cache_file(), copy)
+    before = copy.stat().st_mtime_ns
+    assert fit_with_cache(tmp_path) == "2.0 False\n" and copy.stat().st_mtime_ns == before
+
+
+def test_a_damaged_cache_is_rebuilt(tmp_path):
+    warm_up()
+    copy = tmp_path / cache_file().name
+    copy.write_bytes(cache_file().read_bytes()[:5000])
+    assert fit_with_cache(tmp_path) == "2.0 False\n" and copy.stat().st_size > 5000
+
+
+@pytest.mark.parametrize("families", [["normal"] * 4, ["normal", "normal", "poisson"]])
+@pytest.mark.parametrize("decimals", [15, 7])
+def test_a_large_fit_adds_less_than_four_times_its_data(families, decimals):
+    rng = np.random.default_rng(0)
+    x = (rng.normal(size=2_000_000) + 5 * rng.integers(0, 4, 2_000_000)).round(decimals)
+    x[::1000] = 3
+    tracemalloc.start()
+    fit_mixture(x, [{"family": name} for name in families])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * x.nbytes

@@ -1,0 +1,133 @@
+"""The global search, and the rule of soundness."""
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from mixserve.core import Control, Data, FitOptions, InputError, Workers, fit_many, fit_mixture
+from tests.core.reference import STUDY, bell, clusters, codes, counts, of, part, quantile_sample, sample, total
+
+
+def random_mixed_model(seed):
+    rng = np.random.default_rng(seed)
+    normals, poissons = rng.integers(1, 4, 2).tolist()
+    weights = iter(rng.dirichlet(np.full(normals + poissons, 3.0)))
+    model = [bell(next(weights), rng.uniform(-5, 25), rng.uniform(0.3, 3)) for _ in range(normals)]
+    model += [part("poisson", next(weights), rate=rng.uniform(0.2, 25)) for _ in range(poissons)]
+    return model, counts(normal=normals, poisson=poissons), int(rng.choice([200, 1000, 3000]))
+
+
+@pytest.mark.parametrize("batch", range(4))
+def test_never_below_the_truth_on_200_random_mixed_models(batch):
+    for seed in range(50 * batch, 50 * batch + 50):
+        truth, asked, n = random_mixed_model(seed)
+        x = sample(truth, n, seed).round([15, 15, 1, 2][seed % 4])
+        result = fit_mixture(x, asked)
+        assert result["log_likelihood"] >= total(truth, x, result["resolution"]), seed
+
+
+def test_an_optimum_that_fewer_components_beat_is_no_answer():
+    """Here the only sound optimum gave the counts to a normal, and scored 100 below the truth."""
+    truth = [bell(0.8, 22, 1.2), part("poisson", 0.2, rate=2)]
+    x = np.concatenate([quantile_sample(160, 22, 1.2), sample([part("poisson", rate=2)], 40)]).round(1)
+    result = fit_mixture(x, counts(normal=2, poisson=1))
+    assert of(result, "rate") == approx([2], abs=0.6) and result["log_likelihood"] >= total(truth, x, 0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_finds_every_cluster_of_a_grid(seed):
+    centres = [[7.0 * i, 7.0 * j] for i in range(5) for j in range(5)]
+    result = fit_mixture(clusters(centres, [30 + 6 * k for k in range(25)], seed), 25, FitOptions(seed=seed))
+    assert sorted(np.rint(np.array(of(result, "mean")) / 7).tolist()) == (np.array(centres) / 7).tolist()
+
+
+def test_finds_clusters_that_differ_only_across_the_long_axis():
+    rng = np.random.default_rng(1)
+    size, side = rng.normal(0, 30, 300), np.repeat([-1, 1], 150) + rng.normal(0, 0.25, 300)
+    result = fit_mixture(np.column_stack([size + side, size - side, size + rng.normal(size=300)]), 2)
+    assert sorted(mean[0] - mean[1] for mean in of(result, "mean")) == approx([-2, 2], abs=0.15)
+
+
+def test_a_hopeless_start_does_no_harm_and_keeps_its_place():
+    x = sample([bell(0.3, 0, 1), bell(0.7, 8, 1)], 500)
+    result = fit_mixture(x, [bell(0.5, 900, 0.1), bell(0.5, -900, 0.1)])
+    assert of(result, "mean") == approx(of(fit_mixture(x, 2), "mean")[::-1], abs=1e-3)
+
+
+def test_each_family_takes_the_cluster_that_suits_it():
+    truth = [
+        part("exponential", 0.4, rate=2),
+        part("weibull", 0.3, shape=20, scale=30),
+        part("lognormal", 0.3, log_mean=2, log_variance=0.1),
+    ]
+    x = sample(truth, 2000)
+    assert fit_mixture(x, counts(exponential=1, weibull=1, lognormal=1))["log_likelihood"] > total(truth, x)
+
+
+@pytest.mark.parametrize("asked", [3, None])
+@pytest.mark.parametrize("n", [1000, 200_000])
+def test_a_narrow_cluster_inside_another_is_found(asked, n):
+    x = np.concatenate([sample([bell(0.5, 0, 1), bell(0.5, 5, 1)], n), quantile_sample(40, 0.7, 0.5 / n)])
+    result = fit_mixture(x, asked)
+    assert result["converged"] and of(result, "mean") == approx([0, 0.7, 5], abs=0.15)
+
+
+@pytest.mark.parametrize("d", [1, 3])
+@pytest.mark.parametrize("asked", [3, [{"family": "normal", "max_count": 4}]])
+def test_thirty_points_in_a_million_are_not_lost(d, asked):
+    x = np.concatenate(
+        [clusters([np.zeros(d), np.full(d, 4.0)], [600_000, 400_000]), clusters([np.full(d, -9.0)], [30], 1, 0.3)]
+    )
+    result = fit_mixture(x, asked)
+    assert result["converged"] and of(result, "weight")[0] * len(x) == approx(30, abs=1)
+
+
+def test_ties_do_not_attract_a_component():
+    x = np.concatenate([sample([bell(0.5, 0, 1), bell(0.5, 5, 1)], 300), np.full(6, 1.25)])
+    result = fit_mixture(x, 2)
+    assert result["converged"] and min(of(result, "variance")) > 0.5
+
+
+@pytest.mark.parametrize("family", ["normal", "gamma", "lognormal", "weibull", "student_t"])
+def test_where_only_collapse_is_possible_the_value_is_named(family):
+    result = fit_mixture([3] * 30 + [7] * 30, counts(**{family: 2}))
+    assert (result["status"], result["converged"]) == ("degenerate", False) and np.isfinite(result["log_likelihood"])
+    assert "collapsed_component" in codes(result)
+    assert any(f"value {value}." in warning["message"] for warning in result["warnings"] for value in (3, 7))
+
+
+def test_equal_starts_that_never_part_are_not_called_converged():
+    result = fit_mixture(quantile_sample(100, 0, 1), [bell(0.5, 0, 1)] * 2, FitOptions(search="local"))
+    assert result["status"] == "degenerate" and "redundant_component" in codes(result)
+
+
+def test_more_components_than_values_are_refused():
+    with pytest.raises(InputError, match="3 components need as many distinct values, but the data hold 2"):
+        fit_mixture([1, 1, 2, 2], 3)
+
+
+def test_effort_follows_difficulty():
+    easy = fit_mixture(sample([bell(0.5, 0, 1), bell(0.5, 7, 1)], 1000), 2)
+    hard = fit_mixture(np.random.default_rng(0).random((1000, 2)), 8)
+    assert easy["search"]["starts"] <= 24 and hard["search"]["starts"] > 200
+    assert hard["search"]["optima"][0]["log_likelihood"] == hard["log_likelihood"] and len(hard["search"]["optima"]) > 1
+
+
+@pytest.mark.parametrize(
+    ("x", "asked"),
+    [
+        (sample(STUDY, 300_000), counts(normal=2, poisson=2)),
+        (clusters(4 * np.eye(3), [700] * 3), None),
+        (clusters(4 * np.eye(3), [30_000] * 3), 3),
+    ],
+    ids=["line", "choice", "sampled"],
+)
+def test_the_same_result_on_any_number_of_threads(x, asked):
+    options = FitOptions(include=["standard_errors", "trace"])
+    assert fit_mixture(x, asked, options, Control(Workers(1))) == fit_mixture(x, asked, options, Control(Workers(3)))
+
+
+def test_many_fits_equal_single_ones_and_keep_their_errors_apart():
+    jobs = [(Data(sample(STUDY, 200, seed)), 2, FitOptions()) for seed in range(12)]
+    *results, refusal = fit_many([*jobs, (Data(np.ones(5)), 2, FitOptions())])
+    assert results == [fit_mixture(*job) for job in jobs] and isinstance(refusal, InputError)
