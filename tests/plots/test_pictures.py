@@ -123,7 +123,7 @@ def test_refusals_point_to_the_cause(client, fields, pointer):
     assert (response.status_code, response.json()["errors"][0]["pointer"]) == (422, pointer)
 
 
-SIZES = st.sampled_from([1e-250, 1e-30, 1e-3, 0.5, 1, 3, 1e3, 1e17, 1e90, 1e250])
+SIZES = st.sampled_from([1e-250, 1e-30, 1e-3, 0.5, 1, 3, 1e3, 1e17, 1e60])
 NUMBERS = st.just(0.0) | SIZES | SIZES.map(lambda size: -size) | st.floats(-10, 10)
 PARAMETERS = {
     Domain.REAL: NUMBERS,

@@ -29,7 +29,7 @@ def wait_for_fit(page):
 
 if __name__ == "__main__":
     with running_server() as server, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1200, "height": 790}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1200, "height": 850}, device_scale_factor=1.5)
         page.goto(server.url)
         page.get_by_role("button", name="The reference experiment").click()
         wait_for_fit(page)
@@ -38,4 +38,4 @@ if __name__ == "__main__":
         page.evaluate("document.activeElement.blur()")
         page.mouse.move(0, 0)
         picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
-    picture.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE).save(sys.argv[1], optimize=True)
+    picture.quantize(256, Image.Quantize.MEDIANCUT, dither=Image.Dither.NONE).save(sys.argv[1], optimize=True)

@@ -175,10 +175,10 @@ def test_every_example_finds_its_model(visit):
         check_state(page, f"example-{index}")
     assert found == [
         "3 normals",
-        "2 normals + 2 poissons",
+        "2 normals + 2 Poissons",
         "3 normals",
         "2 lognormals",
-        "1 point mass + 1 poisson",
+        "1 point mass + 1 Poisson",
         "1 point mass + 1 gamma",
     ]
 
@@ -268,7 +268,7 @@ def test_a_fit_that_did_not_converge_says_so(visit, size):
 def test_cancel_stops_the_servers_work_too(visit, size, server):
     def abandoned():
         with server.client() as client:
-            counts = re.findall(r'route="/fit/mixture",status="499"\} (\d+)', client.get("/metrics").text)
+            counts = re.findall(r'_total\{route="/fit/mixture",status="499"\} (\d+)', client.get("/metrics").text)
         return sum(map(int, counts))
 
     page = visit(size)

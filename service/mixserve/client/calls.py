@@ -1,6 +1,8 @@
 """Each route as a function that describes a call. The clients turn them into methods."""
 
-from collections.abc import Callable, Iterable, Mapping
+import gc
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar, Unpack
 
@@ -29,11 +31,24 @@ class Call(Generic[Result]):
     accept: str = JSON
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """While a million rows become lists, the garbage collector would take twice as long as the parser."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def _post(path: str, reply: type[Reply], fields: Mapping[str, Any]) -> Call[Reply]:
     body = body_of(fields)
 
     def read(content: bytes) -> Reply:
-        result = reply.model_validate_json(content)
+        with _collector_paused():
+            result = reply.model_validate_json(content)
         if body.has_made_up_names:  # the result must not depend on how the data travelled
             getattr(result, "best", result).columns = None  # type: ignore[union-attr]
         return result

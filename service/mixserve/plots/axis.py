@@ -84,8 +84,8 @@ def choose_axis(members: Sequence[Member], data: Tally | None, scale: Scale, is_
         data = data and Tally(data.values[data.values > 0], data.weights[data.values > 0])
     place = Axis(0, 0, is_log).place
     low, high = _ends(place(marks), weights, data, place, has_counts, is_truncated)
-    if high - low <= 1e-12 * max(abs(low), abs(high)) + 1e-200:
-        room = 1e-12 * abs(low) + (1 if all(entry.family.discrete for entry in entries) else 1e-200)
+    if high - low <= 1e-12 * max(abs(low), abs(high), is_log) + 1e-200:
+        room = 1e-12 * max(abs(low), is_log) + (1 if all(entry.family.discrete for entry in entries) else 1e-200)
         low, high = low - room, high + room
     margin = max((high - low) / 60, 0.6 * has_counts)
     low, high = low - margin, high + margin

@@ -50,7 +50,8 @@ def _share(entry: Entry) -> str:
 
 
 def _family(entry: Entry) -> str:
-    return entry.family.name.removeprefix("multivariate_").replace("_", " ")
+    name = entry.family.name.removeprefix("multivariate_").replace("_", " ")
+    return name.capitalize() if name.startswith(("poisson", "weibull", "student")) else name
 
 
 def _key_components(sheet: Sheet, model: Mixture) -> None:

@@ -137,7 +137,7 @@ def draw_cdf_gap(sheet: Sheet, axes: Axes, cdfs: Cumulative, size: tuple[float, 
     """The data's cdf, less the model's."""
     assert cdfs.empirical
     least, most = cdfs.empirical.least - cdfs.empirical.model, cdfs.empirical.most - cdfs.empirical.model
-    reach = max(np.abs([least, most]).max() * 1.15, 1e-4)
+    reach = max(1e-4, np.abs([least, most]).max() * 1.15)
     set_x(axes, cdfs.axis, size[0])
     set_y(axes, -reach, reach, size[1])
     axes.axhline(0, color=COLOURS[0], linewidth=1.2)

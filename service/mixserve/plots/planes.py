@@ -35,6 +35,7 @@ class Planes:
 
     def draw(self, panel: Axes, across: int, up: int, only: tuple[int | None, int | None] | None = None) -> None:
         subject, (width, height) = self._subject, self._size
+        subject.model.control.check()
         set_x(panel, self._axes[across], width)
         set_y(panel, self._axes[up].low, self._axes[up].high, height * 0.8, with_grid=False)
         if self._rows is not None:

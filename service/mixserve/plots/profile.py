@@ -136,7 +136,7 @@ class Profile:
         )
 
     def _masses(self, on_atoms: Tally | None) -> Layer:
-        x = np.unique([m.entries[k].support.low for m, k in self.discrete if not m.entries[k].support.whole])
+        x = np.unique([m.quantiles(k, [0.5])[0] for m, k in self.discrete if not m.entries[k].support.whole])
         if not self.has_counts:
             axis = Axis(x[0], x[-1]) if self.continuous else self.whole_axis
             return self._mass_layer(axis, "Probability", x, np.r_[-np.inf, x], on_atoms, self.discrete)
@@ -162,7 +162,7 @@ class Profile:
         if sample and len(sample.lower):
             windows = Windows(self.model, sample.lower, sample.upper, sample.interval_weights)
             log_masses = self.model.log_shares(model.components, Data(lower=edges[:-1], upper=edges[1:]))
-            censored = np.exp(log_masses + windows.log_factor(x)).sum(axis=0)
+            censored = np.exp(np.minimum(log_masses + windows.log_factor(x), 0)).sum(axis=0)
         observed = None if exact is None else np.diff(exact.up_to(edges))
         reference = heights(self.subject.reference) if self.subject.reference else None
         return Layer(True, axis, label, x, edges, model, reference, observed, censored)

@@ -8,7 +8,8 @@ const ROLES = ["sample_weights", "lower", "upper"];
 const NUMBERS = ["resolution", "max_iterations", "time_limit", "seed"];
 let families = [];
 
-export const spoken = (family) => family.replace("multivariate_", "").replaceAll("_", " ");
+export const spoken = (family) =>
+  family.replace("multivariate_", "").replaceAll("_", " ").replace(/poisson|weibull|student/, (name) => name[0].toUpperCase() + name.slice(1));
 export const hasFamilies = () => families.length > 0;
 
 export function setFamilies(all) {
