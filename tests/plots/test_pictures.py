@@ -66,6 +66,12 @@ def test_pairs_of_the_first_or_the_chosen_dimensions():
     assert {text for text in texts(plot(clouds(7), data, dimensions=[6, 1])) if text[0] == "x"} == {"x7", "x2"}
 
 
+def test_dots_with_and_without_weights():
+    rows = simulate(clouds(2), 300, seed=1)["data"]
+    assert len(plot(clouds(2), rows)) < 80_000
+    assert "Data, with area by weight" in texts(plot(clouds(2), Data(rows, sample_weights=np.arange(300.0))))
+
+
 @pytest.mark.parametrize("model", [MIXED, clouds(2)], ids=["line", "plane"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_million_values_make_a_small_file(model, kind):

@@ -70,11 +70,12 @@ class Planes:
         area = float(np.clip(self._size[0] * self._size[1] / len(rows) / 25, 2.5, 16))
         shades = to_rgba_array(COLOURS, alpha=0.6)[labels % len(COLOURS)]
         shades[is_grey := labels != only[0] if only else labels < 0] = to_rgba_array(DATA)
-        areas = (area * rows.all_weights() / rows.all_weights().mean()).clip(1, 30 * area)
         order = np.argsort(~is_grey, kind="stable")
+        # With one area for all, SVG holds the dot's shape only once.
+        areas = area if rows.weights is None else (area * rows.weights[order] / rows.weights.mean()).clip(1, 30 * area)
         is_picture = len(rows) * self._count > _MOST_VECTOR_DOTS
         x, y = rows.columns[across, order], rows.columns[up, order]
-        panel.scatter(x, y, areas[order], shades[order], linewidths=0, rasterized=is_picture)
+        panel.scatter(x, y, areas, shades[order], linewidths=0, rasterized=is_picture)
         label = "Data" if rows.weights is None else "Data, with area by weight"
         self._sheet.key(label, Line2D([], [], marker="o", markersize=4, linestyle="", color=DARK_DATA))
 
