@@ -1,8 +1,9 @@
 """One request's data and options, made ready for any of its candidate models."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,32 +13,21 @@ from mixserve.core.errors import InputError
 from mixserve.core.fitting.clock import Clock
 from mixserve.core.fitting.em import Fit, Runner, rules_for
 from mixserve.core.fitting.ground import Ground
-from mixserve.core.fitting.passes import log_densities, sweep_all
+from mixserve.core.fitting.passes import sweep_all
+from mixserve.core.fitting.rare import start_with_cluster, with_rare_rows
 from mixserve.core.fitting.search import FRESH, TRIAL_TOLERANCE, Optimum, Search, Trial
 from mixserve.core.kernels import run as machine
 from mixserve.core.kernels.blocks import EXACT_CUTOFF, FAST_CUTOFF
 from mixserve.core.models.blueprint import Blueprint
 from mixserve.core.models.entries import Entry, expand, read_entries
-from mixserve.core.observations.pieces import Piece
-from mixserve.core.observations.source import Source, weighted_sample
+from mixserve.core.observations.source import Source
 from mixserve.core.observations.summary import Summary, check_spread
-from mixserve.core.observations.thinning import Sample
 from mixserve.core.options import CovarianceType, FitOptions
 
 Components = int | Sequence[Mapping[str, Any]] | None
 
-_RAREST = 512
-_MOST_FINALISTS = 12
+_MOST_FINALISTS = 8
 _MOST_FINISHED = 4
-
-
-def _rarest(blueprint: Blueprint, theta: Floats, pieces: Sequence[Piece]) -> list[tuple[Piece, Floats]]:
-    found = []
-    for piece in pieces:
-        log_density = log_densities(blueprint, theta, piece)
-        rows = np.sort(np.argpartition(log_density, min(_RAREST, len(piece)) - 1)[:_RAREST])
-        found.append((piece.take(rows), log_density[rows]))
-    return found
 
 
 class Problem:
@@ -78,32 +68,14 @@ class Problem:
         rows = 2000 if lone and d == 1 else min(max(5000, 25 * self._most * (d + 4)), 50_000)
         sample = self.source.sample(rows, lone)
         ground = Ground(sample, self.summary, self.source.scoring)
-        return (
-            Ground(self._with_rarest(ground), self.summary, self.source.scoring)
-            if sample.noise and not lone
-            else ground
-        )
-
-    def _with_rarest(self, ground: Ground) -> Sample:
-        """A random sample misses small clusters. Add the rows of all the data that a rough model finds least likely."""
-        rough = self.blueprint(
-            [Entry(self.entries[0].family)] * min(self._most, 10),
-            "diagonal" if self.summary.dimensions > 12 else "full",
-        )
+        if lone or not sample.noise:
+            return ground
+        rough = self.blueprint([Entry(self.entries[0].family)] * min(self._most, 10), "diagonal" if d > 12 else "full")
         search = Search(ground, rough, replace(self.options, accelerate=True, max_iterations=15), self.clock)
         search.play([FRESH] * 2)
-        if not search.optima:
-            return ground.sample
-        theta = search.optima[0].theta
-        found = [item for shard in self.source.map(partial(_rarest, rough, theta)) for item in shard]
-        limit = np.sort(np.concatenate([log_density for _, log_density in found]))[:_RAREST][-1]
-        drawn = [(piece.take(log_density <= limit), 1.0) for piece, log_density in found]
-        common = [piece.take(log_densities(rough, theta, piece) > limit) for piece in ground.sample.evidence]
-        seen = sum(piece.total_weight() for piece in common)
-        if not seen:
-            return ground.sample
-        each = (self.summary.n - sum(piece.total_weight() for piece, _ in drawn)) / seen
-        return weighted_sample([item for item in drawn + [(piece, each) for piece in common] if len(item[0])])
+        if search.optima:
+            sample = with_rare_rows(self.source, sample, rough, search.optima[0].theta)
+        return Ground(sample, self.summary, self.source.scoring)
 
     def search(self, counts: Sequence[int], covariance_type: CovarianceType) -> Search:
         return Search(
@@ -150,6 +122,9 @@ class Problem:
     def finish(self, search: Search, target: float | None = None) -> Fit | None:
         """The best optimum that is still sound when it is taken to the end. None if the data are impossible."""
         fits: list[Fit] = []
+        if target is None and self.ground.sample.rare_clusters and (rough := self.finish(search, math.inf)):
+            # A component that fits only noise converges slowly, so the rare clusters get their turn first.
+            return self.run(search.blueprint, rough.theta, FAST_CUTOFF)
         for optimum in self._finalists(search)[:_MOST_FINISHED] if search.optima else ():
             if fits and (fits[-1].is_sound or not optimum.is_sound or self.clock.is_out()):
                 break
@@ -158,4 +133,14 @@ class Problem:
             fits.append(self.run(search.blueprint, start, FAST_CUTOFF, target, rehearse=True))
             fits[-1].from_start, fits[-1].optimum = optimum.from_start, optimum
             search.iterations += fits[-1].iterations
-        return max((fit for fit in fits if fit.ending != machine.IMPOSSIBLE), key=lambda fit: fit.rank, default=None)
+        best = max((fit for fit in fits if fit.ending != machine.IMPOSSIBLE), key=lambda fit: fit.rank, default=None)
+        return best and self._add_rare_clusters(search, best, target)
+
+    def _add_rare_clusters(self, search: Search, fit: Fit, target: float | None) -> Fit:
+        """On all the data, since a random sample's noise is worth more than a few dozen rows."""
+        for cluster in self.ground.sample.rare_clusters:
+            if self.clock.is_out() or (start := start_with_cluster(self.source, search, fit, cluster)) is None:
+                continue
+            rival = self.run(search.blueprint, start, FAST_CUTOFF, target)
+            fit = max(fit, rival, key=lambda found: found.rank)
+        return fit

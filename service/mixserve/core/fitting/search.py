@@ -201,7 +201,9 @@ class Search:
                 return
         if found.ending == machine.RETURNED:
             return
-        if best is None or (found.is_sound and found.rank > (best.is_sound, best.log_likelihood + 10 * same)):
+        if best is None or (
+            found.is_sound and found.rank > (best.is_sound, best.log_likelihood + 0.1 + self.ground.sample.noise)
+        ):
             self._improved_at = self.starts
         bisect.insort(self.optima, found, key=_best_first)
         del self.optima[_MOST_KEPT:]
@@ -229,7 +231,7 @@ class Search:
         least = (6 + 4 * count) * (1 if len(set(self.blueprint.kinds)) == 1 else 2)
         if not best.is_sound:
             return 8 * least
-        if best.log_likelihood < worthwhile:
+        if best.log_likelihood < worthwhile and not self.ground.sample.noise:
             return least
         gaps = [(best.log_likelihood - height) / self._scale for height in self._heights[-128:]]
         returned, near = (
@@ -240,6 +242,8 @@ class Search:
         rugged = 20 * min(count, 16) * (1 + min(self.blueprint.dimensions, 12) / 2)
         rivals = sum(o.is_sound and o.log_likelihood > best.log_likelihood - 5 * self._scale for o in self.optima) - 1
         cheap = min(_CHEAP_WORK / (_TYPICAL_PASSES * self._cost), 50 * rivals)
+        if self.ground.sample.noise:  # the finer structure of a random sample is its own, not the data's
+            return 3 * least + doubt * rugged / 2
         return least + doubt * max(rugged, cheap, 2 * self._improved_at)
 
     def _target(self, worthwhile: float) -> float:

@@ -45,6 +45,11 @@ def criteria(blueprint: Blueprint, n: float, log_likelihood: float, label_fit: f
     return {"aic": 2 * blueprint.n_parameters - 2 * log_likelihood, "bic": bic, "icl": bic - 2 * label_fit}
 
 
+def _distance(one: Shape, other: Shape) -> int:
+    steps = sum(abs(a - b) for a, b in zip(one.counts, other.counts, strict=True))
+    return steps + (one.covariance_type != other.covariance_type)
+
+
 def _around(counts: tuple[int, ...], ranges: list[range], reach: int) -> Iterator[tuple[int, ...]]:
     if not counts:
         yield ()
@@ -172,32 +177,36 @@ class Selection:
         best = self._best()
         for shape in sorted(self.tried, key=self._score):
             unsound, score = self._score(shape)
-            distance = sum(abs(a - b) for a, b in zip(shape.counts, best.counts, strict=True))
             close = not unsound and score < self._score(best)[1] + _CONTENDING
-            if not self.tried[shape].is_thorough and (
-                close or distance + (shape.covariance_type != best.covariance_type) <= 1
-            ):
+            if not self.tried[shape].is_thorough and (close or _distance(shape, best) <= 1):
                 return shape
         return None
 
+    def _deepen(self, shape: Shape) -> None:
+        contender = self.tried[shape]
+        search, before = contender.search, self._score(shape)
+        known = search.optima[:1]
+        search.explore(self._from_neighbours(shape, search, 6), self._needed(search))
+        contender.is_thorough = True
+        if search.optima[:1] != known:
+            self._assess(contender)
+        if shape == self._best() and self._score(shape) < (before[0], before[1] - _CONTENDING):
+            for other in self.tried:  # what it has found may serve a neighbour better still
+                self.tried[other].is_thorough &= _distance(shape, other) != 1
+
     def _contest(self) -> None:
+        clock = self._problem.clock
         while True:
             for shape in (untried := self._untried()):
-                if any(contender.fit for contender in self.tried.values()) and self._problem.clock.cuts_search():
+                if any(contender.fit for contender in self.tried.values()) and clock.cuts_search():
                     return
                 self._try(shape)
-            if untried and self.is_choice:
-                continue
-            if (
-                next_shape := self._next_contender() if self.is_choice else None
-            ) is None or self._problem.clock.cuts_search():
+            if not self.is_choice:
                 return
-            contender = self.tried[next_shape]
-            search, before = contender.search, contender.search.optima[:1]
-            search.explore(self._from_neighbours(next_shape, search, 6), self._needed(search))
-            contender.is_thorough = True
-            if search.optima[:1] != before or search.ground.sample.noise:
-                self._assess(contender)
+            if not untried:
+                if (contending := self._next_contender()) is None or clock.cuts_search():
+                    return
+                self._deepen(contending)
 
     def _finish(self) -> None:
         """Take the best to the caller's tolerance on all the data, and any that may yet overtake it."""

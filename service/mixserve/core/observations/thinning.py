@@ -24,6 +24,8 @@ class Sample:
     """The same rows, with the weight that was really seen on each."""
     noise: float = 0.0
     """For a random sample, how many observations each one seen stands for; else 0."""
+    rare_clusters: Sequence[Piece] = ()
+    """The rows of each small cluster that was seen among all the data."""
 
 
 def _odd_stretches(x: Floats, cumulative: Floats | None) -> Integers:
