@@ -1,21 +1,20 @@
 """Takes one run of EM to its end, on a sample or on all the data, and judges where it ended."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from mixserve.core.arrays import Floats
 from mixserve.core.fitting.clock import Clock
-from mixserve.core.fitting.passes import audit_all, audit_pieces, pass_cost, sweep_all
+from mixserve.core.fitting.passes import audit_all, audit_together, pass_cost, sweep_all
 from mixserve.core.jit.declare import address_of
 from mixserve.core.kernels import run as machine
 from mixserve.core.kernels import soundness
 from mixserve.core.kernels.blocks import open_workspace, workspace_size
 from mixserve.core.kernels.linear import copy
 from mixserve.core.models.blueprint import Blueprint
-from mixserve.core.observations.pieces import Piece, shards_of
+from mixserve.core.observations.pieces import Shards
 from mixserve.core.observations.source import Source
 from mixserve.core.options import FitOptions
 from mixserve.core.results import Status
@@ -88,8 +87,8 @@ class Runner:
     def _goes_on(self) -> bool:
         return self._run.status == machine.RUNNING and bool(self._run.fresh or not self._clock.is_out())
 
-    def run_on(self, pieces: Sequence[Piece], rules: machine.Rules) -> None:
-        shards, passes = shards_of(pieces), int(SLICE_COST / pass_cost(self._blueprint, pieces)) + 1
+    def run_on(self, pieces: Shards, rules: machine.Rules) -> None:
+        shards, passes = pieces.structs, int(SLICE_COST / pass_cost(self._blueprint, pieces)) + 1
         while self._goes_on():
             machine.drive(self._blueprint.layout, self._run, rules, self._work, shards, len(pieces), passes)
 
@@ -107,10 +106,10 @@ class Runner:
         machine.read_theta(self._blueprint.layout, self._run, theta)
         return theta
 
-    def result(self, data: Source | Sequence[Piece], n: float) -> Fit:
+    def result(self, data: Source | Shards, n: float) -> Fit:
         blueprint, run, theta = self._blueprint, self._run, self.theta()
         tally = (
-            audit_all(data, blueprint, theta) if isinstance(data, Source) else audit_pieces(blueprint, theta, n, data)
+            audit_all(data, blueprint, theta) if isinstance(data, Source) else audit_together(blueprint, theta, n, data)
         )
         flaws = np.empty(len(blueprint.members))
         is_sound = bool(soundness.judge(blueprint.layout, theta, n, tally, flaws)) and run.status != machine.IMPOSSIBLE

@@ -8,7 +8,7 @@ from mixserve.core.arrays import Floats
 from mixserve.core.jit.declare import BLOCK
 from mixserve.core.kernels.extents import OFF_ATOMS, ON_ATOM, SHARED, TILED_FROM, Sites, measure_crowding
 from mixserve.core.kernels.structs import ATOMS, CELLS, ROWS, WINDOWS
-from mixserve.core.observations.pieces import Piece, shards_of
+from mixserve.core.observations.pieces import Piece, Shards
 from mixserve.core.observations.scoring import Scoring
 from mixserve.core.observations.summary import Summary
 from mixserve.core.observations.thinning import Sample
@@ -34,8 +34,10 @@ def _in_tiles(sample: Sample, summary: Summary) -> Sample:
     strip = np.empty(len(rows), np.int64)
     strip[across.argsort(kind="stable")] = np.arange(len(rows)) // (BLOCK * round((len(rows) / BLOCK) ** 0.5))
     order = np.lexsort((along, strip))
-    pieces = [rows.take(order), *sample.pieces[1:]]
-    evidence = pieces if sample.evidence is sample.pieces else [sample.evidence[0].take(order), *sample.evidence[1:]]
+    pieces = Shards([rows.take(order), *sample.pieces[1:]])
+    evidence = (
+        pieces if sample.evidence is sample.pieces else Shards([sample.evidence[0].take(order), *sample.evidence[1:]])
+    )
     return replace(sample, pieces=pieces, evidence=evidence)
 
 
@@ -48,8 +50,6 @@ def _sides(piece: Piece, scoring: Scoring) -> Floats | int:
 class Ground:
     def __init__(self, sample: Sample, summary: Summary, scoring: Scoring) -> None:
         self.sample = sample = _in_tiles(sample, summary)
-        self.shards = shards_of(sample.pieces)
-        self.evidence = self.shards if sample.evidence is sample.pieces else shards_of(sample.evidence)
         seen = [
             (piece, evidence)
             for piece, evidence in zip(sample.pieces, sample.evidence, strict=True)

@@ -1,7 +1,7 @@
 """Passes over all the data. Each is a task on a shard and a merge in shard order, wherever the shards live."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from mixserve.core.kernels import soundness
 from mixserve.core.kernels.structs import CELLS, GAPPY_ROWS, WINDOWS
 from mixserve.core.kernels.sweep import classify, sweep_each
 from mixserve.core.models.blueprint import Blueprint
-from mixserve.core.observations.pieces import Piece, shards_of
+from mixserve.core.observations.pieces import Piece, Shards
 from mixserve.core.observations.source import Source
 
 
@@ -24,25 +24,29 @@ def pass_cost(blueprint: Blueprint, pieces: Sequence[Piece]) -> float:
     return len(blueprint.members) * (rows * per_row + 400 + (0 if blueprint.is_diagonal else d**3))
 
 
-def sweep_pieces(blueprint: Blueprint, thetas: Floats, cutoff: float, pieces: Sequence[Piece]) -> Floats:
-    statistics = np.empty((len(thetas), blueprint.statistics_size))
-    sweep_each(blueprint.layout, shards_of(pieces), len(pieces), thetas, len(thetas), cutoff, statistics)
-    return statistics
+def _sweep_shards(blueprint: Blueprint, thetas: Floats, cutoff: float, shards: Shards) -> list[Floats]:
+    statistics = np.empty((len(shards), len(thetas), blueprint.statistics_size))
+    sweep_each(blueprint.layout, shards.structs, len(shards), thetas, len(thetas), cutoff, statistics)
+    return list(statistics)
 
 
 def sweep_all(source: Source, blueprint: Blueprint, thetas: Floats, cutoff: float) -> Floats:
     """The statistics of a batch of models."""
-    return np.asarray(np.sum(source.map(partial(sweep_pieces, blueprint, thetas, cutoff)), axis=0))
+    return reduce(np.add, source.map(partial(_sweep_shards, blueprint, thetas, cutoff)))
 
 
-def audit_pieces(blueprint: Blueprint, theta: Floats, n: float, pieces: Sequence[Piece]) -> Floats:
+def audit_together(blueprint: Blueprint, theta: Floats, n: float, shards: Shards) -> Floats:
     tally = np.empty(1 + len(blueprint.members) * soundness.tally_width(blueprint.layout))
-    soundness.audit(blueprint.layout, shards_of(pieces), len(pieces), theta, n, tally)
+    soundness.audit(blueprint.layout, shards.structs, len(shards), theta, n, tally)
     return tally
 
 
+def _audit_shards(blueprint: Blueprint, theta: Floats, n: float, shards: Shards) -> list[Floats]:
+    return [audit_together(blueprint, theta, n, Shards([piece])) for piece in shards]
+
+
 def audit_all(source: Source, blueprint: Blueprint, theta: Floats) -> Floats:
-    tallies = np.array(source.map(partial(audit_pieces, blueprint, theta, source.summary.n)))
+    tallies = np.array(source.map(partial(_audit_shards, blueprint, theta, source.summary.n)))
     merged: Floats = tallies.sum(axis=0)
     each, own = (
         tallies[:, 1:].reshape(len(tallies), len(blueprint.members), -1),

@@ -60,7 +60,7 @@ def _clusters(rows: Piece, log_density: Floats, spread: Floats, n: float) -> lis
 
 
 def with_rare_rows(source: Source, sample: Sample, rough: Blueprint, theta: Floats) -> Sample:
-    found = [item for shard in source.map(partial(_least_likely, rough, theta)) for item in shard]
+    found = source.map(partial(_least_likely, rough, theta))
     limit = np.sort(np.concatenate([log_density for _, log_density in found]))[:_RAREST][-1]
     rare = [rows for piece, log_density in found if len(rows := piece.take(log_density <= limit))]
     common = [rows for piece in sample.evidence if len(rows := piece.take(log_densities(rough, theta, piece) > limit))]

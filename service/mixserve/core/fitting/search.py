@@ -88,8 +88,8 @@ class Search:
         self._scale = max(ground.sample.noise, 1.0)
         self._arena = compiled.Arena(
             layout=blueprint.layout,
-            shards=ground.shards,
-            evidence=ground.evidence,
+            shards=ground.sample.pieces.structs,
+            evidence=ground.sample.evidence.structs,
             count=len(ground.sample.pieces),
             evidence_n=ground.evidence_n,
             sites=ground.sites,

@@ -10,6 +10,7 @@ from mixserve.core.jit.vector import (
     load,
     load_block,
     maximum,
+    minimum,
     release,
     splat_block,
     store,
@@ -91,3 +92,14 @@ def merge_ties(shard: Shard, columns: int, counts: Doubles) -> int:
                 shard.values[j * shard.column_step + last] = shard.values[j * shard.column_step + row]
         counts[last] += shard.weights[row] if shard.weighted else 1.0
     return last + 1
+
+
+@long_kernel
+def locate_cells(cells: Shard, places: Doubles, ends: Doubles) -> None:
+    """Each interval's middle, or its only end; and the lowest and highest of all finite ends."""
+    lowest, highest = INF, -INF
+    for i in range(cells.size):
+        lower, upper = cells.values[i], cells.values[cells.column_step + i]
+        lower, upper = where(lower > -INF, lower, upper), where(upper < INF, upper, lower)
+        places[i], lowest, highest = 0.5 * (lower + upper), minimum(lower, lowest), maximum(upper, highest)
+    ends[0], ends[1] = lowest, highest

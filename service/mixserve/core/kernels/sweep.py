@@ -132,11 +132,12 @@ def sweep(
 def sweep_each(
     layout: Layout, shards: Shard, count: int, thetas: Doubles, models: int, cutoff: float, out: Doubles
 ) -> None:
-    """The statistics of each of a batch of models."""
+    """The statistics of each shard, for each of a batch of models."""
     memory = allocate(workspace_size(layout))
     work, size = open_workspace(layout, memory), 1 + layout.count * (layout.stride + 1)
-    for model in range(models):
-        sweep(layout, work, shards, count, thetas + model * layout.size, cutoff, out + model * size)
+    for s in range(count):
+        for model in range(models):
+            sweep(layout, work, shards[s], 1, thetas + model * layout.size, cutoff, out + (s * models + model) * size)
     release(memory)
 
 

@@ -89,9 +89,10 @@ def _weights(data: Data, size: int) -> Floats | None:
 
 
 def _ends(lower: Floats, upper: Floats) -> Floats:
-    return np.stack(
-        np.broadcast_arrays(np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper))
-    )
+    ends = np.empty((2, max(len(lower), len(upper))))
+    np.fmax(lower, -np.inf, out=ends[0])
+    np.fmin(upper, np.inf, out=ends[1])
+    return ends
 
 
 def _given(data: Data) -> Piece:
@@ -138,7 +139,6 @@ def take_in(data: Data, locate: Callable[[int], tuple[str, str]] | None = None) 
         lower, upper = given.columns
         if (backwards := (lower > upper) | (lower == np.inf) | (upper == -np.inf)).any():
             intake.refuse(backwards, "has its lower end above its upper end. Swap them, or use null for no bound.")
-        check_size(intake, np.where(np.isinf(given.columns), 0, given.columns))
     return intake
 
 

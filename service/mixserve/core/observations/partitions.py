@@ -10,8 +10,8 @@ from mixserve.core.data import Data
 from mixserve.core.families.base import Support
 from mixserve.core.kernels.structs import ROWS
 from mixserve.core.observations.intake import Intake, take_in
-from mixserve.core.observations.pieces import Piece, collapse, has_ties
-from mixserve.core.observations.scoring import Scoring, split_atoms, to_pieces
+from mixserve.core.observations.pieces import Piece, Shards, collapse, has_ties
+from mixserve.core.observations.scoring import Scoring, split_kinds, to_pieces
 from mixserve.core.observations.summary import Summary, summarize
 from mixserve.core.observations.thinning import MOST_IN_LINE
 
@@ -29,7 +29,7 @@ class Partition:
     def __init__(self, data: Data, index: int = 0, name: str | None = None, first_row: int = 0) -> None:
         self.data, self.index, self.name, self.first_row = data, index, name, first_row
         self._tidied: dict[tuple[tuple[Support, ...], bool], tuple[list[Piece], bool]] = {}
-        self._pieces: dict[tuple[Scoring, bool], list[Piece]] = {}
+        self._pieces: dict[tuple[Scoring, bool], Shards] = {}
 
     @cached_property
     def intake(self) -> Intake:
@@ -43,16 +43,16 @@ class Partition:
         return self._surveyed[0]
 
     def tidy(self, scoring: Scoring, in_order: bool) -> tuple[list[Piece], bool]:
-        """The informative observations, those on atoms apart; and whether their ties are merged."""
+        """The informative observations, by kind; and whether their ties are merged."""
         kept, key = self._surveyed[1], (scoring.discrete, in_order)
         if key not in self._tidied:
             is_small = len(kept) <= (_FEW_ROWS if kept.kind == ROWS else MOST_IN_LINE)
             # Sorting many rows without ties gains nothing, unless the search is to thin them.
             merging = is_small or (in_order and kept.kind != ROWS) or has_ties(kept)
-            self._tidied[key] = [collapse(part) if merging else part for part in split_atoms(kept, scoring)], merging
+            self._tidied[key] = [collapse(part) if merging else part for part in split_kinds(kept, scoring)], merging
         return self._tidied[key]
 
-    def pieces(self, scoring: Scoring, in_order: bool) -> list[Piece]:
+    def pieces(self, scoring: Scoring, in_order: bool) -> Shards:
         if (scoring, in_order) not in self._pieces:
             parts, merged = self.tidy(scoring, in_order)
             self._pieces[scoring, in_order] = to_pieces(self.intake, parts, scoring, self.summary().has_gaps, merged)

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from mixserve.core.arrays import Booleans, Floats, Integers
 from mixserve.core.jit.declare import struct_array
-from mixserve.core.kernels.moments import merge_ties
-from mixserve.core.kernels.structs import CELLS, ROWS, WINDOWS, Shard
+from mixserve.core.kernels.moments import locate_cells, merge_ties
+from mixserve.core.kernels.structs import CELLS, POINTS, ROWS, WINDOWS, Shard
+
+_MOST_INDEXED = 1_500_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,21 +41,28 @@ class Piece:
         return Piece(self.kind, self.columns[:, first:last], None if self.weights is None else self.weights[first:last])
 
     def take(self, rows: Integers | Booleans) -> "Piece":
-        if rows.dtype != bool:
-            columns = self.columns.take(rows, axis=1)
-        elif rows.all():
-            return self
-        else:
-            columns = self.columns[0][rows][None] if len(self.columns) == 1 else self.columns.compress(rows, axis=1)
-        return Piece(self.kind, columns, None if self.weights is None else self.weights[rows])
+        if rows.dtype == bool:
+            if rows.all():
+                return self
+            # Indices are several times faster than a ragged mask, but as large as a column.
+            if len(self) > _MOST_INDEXED and len(self.columns) == 1:
+                return Piece(
+                    self.kind, self.columns[0][rows][None], None if self.weights is None else self.weights[rows]
+                )
+            rows = np.flatnonzero(rows)
+        return Piece(self.kind, self.columns.take(rows, axis=1), None if self.weights is None else self.weights[rows])
+
+    def locate(self) -> tuple[Floats, Floats]:
+        """Of intervals: their places, and the range of their finite ends."""
+        places, ends = np.empty((1, len(self))), np.empty(2)
+        locate_cells(self.shard(), places, ends)
+        return places, ends
 
     def places(self) -> Floats:
         """Where each observation lies. An interval lies at its middle, or at its only end."""
-        if self.kind not in (CELLS, WINDOWS):
-            return self.columns if self.kind >= ROWS else self.columns[:1]
-        lower, upper = self.columns[:2]
-        middle = (np.maximum(lower, -1e300) + upper) / 2
-        return np.asarray(np.where(lower == -np.inf, upper, np.where(upper == np.inf, lower, middle))[None])
+        if self.kind in (CELLS, WINDOWS):
+            return self.locate()[0]
+        return self.columns if self.kind >= ROWS else self.columns[:1]
 
     def shard(self) -> Shard:
         step, weighted = self.columns.strides[0] // 8, self.weights is not None
@@ -66,8 +76,15 @@ class Piece:
         )
 
 
-def shards_of(pieces: Sequence[Piece]) -> Any:
-    return struct_array([piece.shard() for piece in pieces])
+class Shards(list[Piece]):
+    """Pieces that are read together. Do not change the list once a kernel has seen it."""
+
+    @cached_property
+    def structs(self) -> Any:
+        return struct_array([piece.shard() for piece in self])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shards, (list(self),)
 
 
 def join(pieces: Sequence[Piece]) -> Piece:
@@ -86,10 +103,20 @@ def _fingerprints(columns: Floats) -> Any:
     return mixed
 
 
+def _open_end(cells: Piece) -> int | None:
+    """The end that all the intervals lack, if any. They then sort as plain values do, which is far faster."""
+    return next((end for end in (0, 1) if np.isinf(cells.columns[end, 0]) and np.isinf(cells.columns[end]).all()), None)
+
+
 def collapse(piece: Piece) -> Piece:
     """Merge equal rows, in an order that does not depend on the given one: rising, in one dimension."""
     if len(piece) < 2:
         return piece
+    if piece.kind in (CELLS, WINDOWS) and len(piece.columns) == 2 and (open_end := _open_end(piece)) is not None:
+        line = collapse(Piece(POINTS, piece.columns[1 - open_end][None], piece.weights))
+        columns = np.full((2, len(line)), piece.columns[open_end, 0])
+        columns[1 - open_end] = line.columns[0]
+        return Piece(piece.kind, columns, line.weights)
     if len(piece.columns) > 1:
         piece = piece.take(_fingerprints(piece.columns).argsort())
     else:

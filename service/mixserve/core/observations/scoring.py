@@ -11,7 +11,7 @@ from mixserve.core.errors import InputError
 from mixserve.core.families.base import REAL_LINE, Support
 from mixserve.core.kernels.structs import ATOMS, CELLS, GAPPY_ROWS, POINTS, ROWS, WINDOWS
 from mixserve.core.observations.intake import Intake
-from mixserve.core.observations.pieces import Piece, collapse, join
+from mixserve.core.observations.pieces import Piece, Shards, collapse, join
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,32 +84,29 @@ def _refuse_impossible(intake: Intake, scoring: Scoring, lower: Floats, upper: F
         intake.refuse(impossible, f"is one that no component can produce. {mend}")
 
 
-def _cells(kind: int, lower: Floats, upper: Floats, width: Floats | float, weights: Floats | None) -> Piece:
-    return Piece(kind, np.stack(np.broadcast_arrays(lower, upper, width)), weights)
+def _with_widths(cells: Piece) -> Piece:
+    return replace(cells, columns=np.vstack([cells.columns, cells.columns[1] - cells.columns[0]]))
 
 
-def _by_openness(cells: Piece) -> list[Piece]:
+def _by_openness(cells: Piece) -> Iterator[Piece]:
     """Cells open below, closed, and open above. Alike cells share a register better, and thin better."""
-    lower, upper = np.isinf(cells.columns[:2])
-    return [cells.take(lower & ~upper), cells.take(~lower & ~upper), cells.take(upper)]
+    lower, upper = np.isinf(cells.columns)
+    for alike in (lower & ~upper, ~lower & ~upper & (cells.columns[0] < cells.columns[1]), upper):
+        yield cells.take(alike)
 
 
-def split_atoms(piece: Piece, scoring: Scoring) -> Iterator[Piece]:
-    """Exact values off atoms, then any on them. One at a time, since each is a copy."""
-    if piece.kind != POINTS or not scoring.discrete:
+def split_kinds(piece: Piece, scoring: Scoring) -> Iterator[Piece]:
+    """Exact values off atoms come first. One piece at a time, since each is a copy."""
+    if piece.kind == CELLS:
+        points = Piece(POINTS, piece.columns[:1], piece.weights).take(piece.columns[0] == piece.columns[1])
+        yield from split_kinds(points, scoring)
+        yield from _by_openness(piece)
+    elif piece.kind == POINTS and scoring.discrete:
+        on_atom = scoring.on_atom(piece.columns[0])
+        yield piece.take(~on_atom)
+        yield piece.take(on_atom)
+    else:
         yield piece
-        return
-    on_atom = scoring.on_atom(piece.columns[0])
-    yield piece.take(~on_atom)
-    yield piece.take(on_atom)
-
-
-def _exact(parts: Sequence[Piece]) -> list[Piece]:
-    off, *on = parts
-    return [
-        off,
-        *(Piece(ATOMS, np.stack([own.columns[0], log_atom_widths(own.columns[0])]), own.weights) for own in on),
-    ]
 
 
 def _truncate(intake: Intake, scoring: Scoring) -> tuple[Piece, Piece]:
@@ -127,9 +124,8 @@ def _truncate(intake: Intake, scoring: Scoring) -> tuple[Piece, Piece]:
     if window.shape[1] == 1:
         windows = Piece(WINDOWS, window, np.array([cells.total_weight()]))
     else:
-        windows = collapse(Piece(WINDOWS, window, given.weights).take(kept & np.isfinite(window).any(axis=0)))
-    low, high = windows.columns
-    return cells, _cells(WINDOWS, low, high, high - low, windows.weights)
+        windows = Piece(WINDOWS, window, given.weights).take(kept & np.isfinite(window).any(axis=0))
+    return cells, windows
 
 
 def _split_rows(rows: Piece) -> list[Piece]:
@@ -150,33 +146,33 @@ def _have_density(points: Piece, scoring: Scoring) -> bool:
     )
 
 
-def _as_cells(kept: Piece, scoring: Scoring, step: float) -> tuple[list[Piece], bool]:
-    """Also whether all are possible."""
-    lower, upper = cell_ends(kept, step)
-    exact = lower == upper
-    if step and exact.any():
+def _rounded(points: Piece, step: float) -> Piece:
+    lower, upper = cell_ends(points, step)
+    if (lower == upper).any():
         detail = f"The resolution {step:g} is finer than these numbers can show. Use 0 for exact data."
         raise InputError(detail, "/resolution")
-    width = np.where(kept.columns[0] == kept.columns[-1], step, upper - lower)
-    points = _exact(list(split_atoms(Piece(POINTS, lower[None], kept.weights).take(exact), scoring)))
-    cells = _cells(CELLS, lower, upper, width, kept.weights).take(~exact)
-    return points + _by_openness(cells), _have_density(points[0], scoring) and bool(
-        scoring.meets(*cells.columns[:2]).all()
-    )
+    return Piece(CELLS, np.stack([lower, upper, np.full(len(points), step)]), points.weights)
 
 
-def to_pieces(intake: Intake, parts: Sequence[Piece], scoring: Scoring, has_gaps: bool, merged: bool) -> list[Piece]:
-    """`parts` hold the informative observations as `split_atoms` parts them, and `merged` tells if ties are merged."""
+def to_pieces(intake: Intake, parts: Sequence[Piece], scoring: Scoring, has_gaps: bool, merged: bool) -> Shards:
+    """`parts` hold the informative observations as `split_kinds` parts them, and `merged` tells if ties are merged."""
     if parts[0].kind == ROWS:
-        pieces, possible = _split_rows(parts[0]) if has_gaps else list(parts), True
-    elif intake.truncation is not None:
-        cells, windows = _truncate(intake, scoring)
-        pieces, possible = _as_cells(collapse(cells) if merged else cells, scoring, 0.0)
-        pieces += _by_openness(windows)
-    elif parts[0].kind == POINTS and not scoring.resolution:
-        pieces, possible = _exact(parts), _have_density(parts[0], scoring)
-    else:
-        pieces, possible = _as_cells(collapse(join(parts)) if len(parts) > 1 else parts[0], scoring, scoring.resolution)
-    if not possible:
+        return Shards(filter(len, _split_rows(parts[0]) if has_gaps else parts))
+    step = scoring.resolution
+    if intake.truncation is not None:
+        cut, windows = _truncate(intake, scoring)
+        parts, step = [*split_kinds(cut, scoring), *_by_openness(windows)], 0.0
+        parts = [collapse(part) if merged else part for part in parts]
+    pieces = [part for part in parts if part.kind == POINTS]
+    if step:
+        pieces = [_rounded(collapse(join(pieces)) if len(pieces) > 1 else pieces[0], step)]
+    elif len(pieces) > 1:
+        x = pieces[1].columns[0]
+        pieces[1] = Piece(ATOMS, np.stack([x, log_atom_widths(x)]), pieces[1].weights)
+    pieces += [_with_widths(part) for part in parts if part.kind != POINTS and len(part)]
+    cells = [piece for piece in pieces if piece.kind == CELLS] if REAL_LINE not in scoring.continuous else []
+    if not (step or _have_density(pieces[0], scoring)) or not all(
+        scoring.meets(*own.columns[:2]).all() for own in cells
+    ):
         _refuse_impossible(intake, scoring, *cell_ends(intake.given, scoring.resolution))
-    return [piece for piece in pieces if len(piece)]
+    return Shards(filter(len, pieces))

@@ -12,7 +12,7 @@ from mixserve.core.errors import InputError
 from mixserve.core.families.base import Support
 from mixserve.core.kernels.structs import CELLS, WINDOWS
 from mixserve.core.observations.partitions import Partition, Partitions, Result
-from mixserve.core.observations.pieces import Piece, collapse, join
+from mixserve.core.observations.pieces import Piece, Shards, collapse, join
 from mixserve.core.observations.resolution import detect_step
 from mixserve.core.observations.scoring import Scoring, sticks_out
 from mixserve.core.observations.summary import check_observed, figures_of, merge
@@ -21,7 +21,9 @@ from mixserve.core.observations.thinning import MOST_IN_LINE, Sample, draw_rows,
 _CANONICAL = 20_000
 _MOST_SHARDS = 64
 _SHARD_CELLS = 1 << 17
-"""Numbers in a shard: enough to hide the cost of a call, few enough to share out evenly."""
+"""Numbers in a shard: enough to hide the cost of its sums, few enough to share out evenly."""
+_TASK_CELLS = 1 << 21
+"""Numbers that a thread reads between looks at the cancellation."""
 
 
 def _off_atoms(scoring: Scoring, in_order: bool, most: int, part: Partition) -> tuple[Piece, bool]:
@@ -42,10 +44,10 @@ def _sticks_out(resolution: float, part: Partition) -> bool:
 
 
 def _on_pieces(
-    task: Callable[[Sequence[Piece]], Result], scoring: Scoring, in_order: bool, part: Partition
-) -> list[Result]:
+    task: Callable[[Shards], Sequence[Result]], scoring: Scoring, in_order: bool, part: Partition
+) -> Sequence[Result]:
     pieces = part.pieces(scoring, in_order)
-    return [task(pieces)] if pieces else []
+    return task(pieces) if pieces else []
 
 
 def _thin(scoring: Scoring, part: Partition) -> tuple[list[Piece], bool]:
@@ -75,7 +77,7 @@ class Source:
         check_observed(self.summary)
         self.scoring = Scoring((), ())
         self._in_order = False
-        self._shards: list[list[Piece]] = []
+        self._shards: list[Shards] = []
 
     @property
     def inline(self) -> Partition | None:
@@ -121,28 +123,31 @@ class Source:
         beside_counts = any(support.whole for support in scoring.discrete)
         return detect_step(rest.columns[0], rest.all_weights(), highest - lowest, beside_counts)
 
-    def _cut_shards(self, part: Partition) -> list[list[Piece]]:
-        """Their borders depend on the data alone, so that the sums do not depend on the threads."""
-        shards = []
+    def _cut_shards(self, part: Partition) -> list[Shards]:
+        """The borders of shards depend on the data alone. Each thread is dealt several, to make few calls."""
+        shards, cells = [], 0.0
         for piece in part.pieces(self.scoring, self._in_order):
-            cost = 16 if piece.kind in (CELLS, WINDOWS) else len(piece.columns) ** 1.3
-            count = min(-int(-len(piece) * cost // _SHARD_CELLS), _MOST_SHARDS)
-            rows = -(-len(piece) // (64 * (count + count % 2 * (count > 1)))) * 64
-            shards += [[piece.part(first, first + rows)] for first in range(0, len(piece), rows)]
-        return shards
+            own = len(piece) * (16 if piece.kind in (CELLS, WINDOWS) else len(piece.columns))
+            count = min(-(-own // _SHARD_CELLS), _MOST_SHARDS)
+            rows, cells = -(-len(piece) // (64 * (count + count % 2 * (count > 1)))) * 64, cells + own
+            shards += [piece.part(first, first + rows) for first in range(0, len(piece), rows)]
+        threads = self.control.workers.threads
+        tasks = min(len(shards), threads * -int(-cells // (threads * _TASK_CELLS)))
+        return [Shards(shards[first::tasks]) for first in range(tasks)]
 
-    def map(self, task: Callable[[Sequence[Piece]], Result]) -> list[Result]:
-        """The task's result on each shard, in order."""
+    def map(self, task: Callable[[Shards], Sequence[Result]]) -> list[Result]:
+        """The task gives a result for each shard that it gets. They come back in the order of the shards."""
         if self.inline is None:
             results = self._map_parts(partial(_on_pieces, task, self.scoring, self._in_order))
             return [result for found in results for result in found]
         self._shards = self._shards or self._cut_shards(self.inline)
 
-        def guarded(shard: list[Piece]) -> Result:
+        def guarded(shards: Shards) -> Sequence[Result]:
             self.control.check()
-            return task(shard)
+            return task(shards)
 
-        return self.control.workers.map(guarded, self._shards)
+        dealt = self.control.workers.map(guarded, self._shards)
+        return [found[turn] for turn in range(len(dealt[0])) for found in dealt if turn < len(found)]
 
     def sample(self, rows: int, lone: bool) -> Sample:
         """All the data if they are few. Else a thinned line, or about `rows` random rows."""
@@ -153,12 +158,11 @@ class Source:
                 merged = merge_alike([piece for group in thinned for piece in group])
                 pieces = [thin_line(piece) for piece in merged]
                 whole = (*whole, all(len(piece) <= MOST_IN_LINE for piece in merged))
-            return Sample(pieces, all(whole), pieces)
+            return Sample.seen(pieces, all(whole))
         draw = partial(_draw, self.scoring, self._in_order, self.summary.n / rows, 2 * rows / self._part_count)
         drawn = [item for found in self._map_parts(draw) for item in found]
         if self._part_count == 1 and all(each == 1 for _, each in drawn):
-            pieces = [piece for piece, _ in drawn]
-            return Sample(pieces, True, pieces)
+            return Sample.seen([piece for piece, _ in drawn], True)
         return weighted_sample(drawn)
 
 
@@ -167,4 +171,4 @@ def weighted_sample(drawn: Sequence[tuple[Piece, float]]) -> Sample:
     scaled = [replace(piece, weights=piece.all_weights() * each) for piece, each in drawn]
     is_whole = all(each == 1 for _, each in drawn)
     noise = 0.0 if is_whole else max(each for _, each in drawn)
-    return Sample(merge_alike(scaled), is_whole, merge_alike([piece for piece, _ in drawn]), noise)
+    return Sample(Shards(merge_alike(scaled)), is_whole, Shards(merge_alike([piece for piece, _ in drawn])), noise)

@@ -81,14 +81,17 @@ def summarize(intake: Intake, columns: tuple[str, ...] | None = None) -> tuple[S
     given = kept = intake.given
     if given.kind == CELLS or given.weights is not None:
         kept = given.take(intake.informative())
-    figures = figures_of(Piece(POINTS, kept.places(), kept.weights) if given.kind == CELLS else kept)
-    lowest, highest, observed = figures[: moments.MEAN].tolist()
-    total = given.total_weight()
     if given.kind == CELLS:
-        ends = kept.columns[np.isfinite(kept.columns)]
-        figures[: moments.OBSERVED_WEIGHT, 0] = ends.min(initial=np.inf), ends.max(initial=-np.inf)
-    elif max(-min(lowest), max(highest)) > LARGEST_VALUE:
-        check_size(intake, given.columns)
+        places, ends = kept.locate()
+        figures = figures_of(Piece(POINTS, places, kept.weights))
+        figures[: moments.OBSERVED_WEIGHT, 0] = ends
+    else:
+        figures = figures_of(kept)
+    (lowest, highest, observed), total = figures[: moments.MEAN].tolist(), given.total_weight()
+    if max(-min(lowest), max(highest)) > LARGEST_VALUE:
+        check_size(
+            intake, np.where(np.isinf(given.columns), 0, given.columns) if given.kind == CELLS else given.columns
+        )
     missing = total * len(observed) - sum(observed)
     if missing > 1e-12 * total and kept is given:
         kept = given.take(intake.informative())

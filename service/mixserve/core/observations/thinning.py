@@ -7,7 +7,7 @@ import numpy as np
 
 from mixserve.core.arrays import Floats, Integers
 from mixserve.core.kernels.structs import CELLS, ROWS, WINDOWS
-from mixserve.core.observations.pieces import Piece, collapse, join
+from mixserve.core.observations.pieces import Piece, Shards, collapse, join
 
 MOST_IN_LINE = 4000
 """In one dimension, a piece with more distinct rows is thinned."""
@@ -17,15 +17,20 @@ _ODDITIES = 16
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    pieces: list[Piece]
+    pieces: Shards
     """Their weights add up to the data's."""
     is_whole: bool
-    evidence: list[Piece]
+    evidence: Shards
     """The same rows, with the weight that was really seen on each."""
     noise: float = 0.0
     """For a random sample, how many observations each one seen stands for; else 0."""
     rare_clusters: Sequence[Piece] = ()
     """The rows of each small cluster that was seen among all the data."""
+
+    @staticmethod
+    def seen(pieces: Sequence[Piece], is_whole: bool) -> "Sample":
+        """Of rows whose weights were all really seen."""
+        return Sample(shards := Shards(pieces), is_whole, shards)
 
 
 def _odd_stretches(x: Floats, cumulative: Floats | None) -> Integers:
