@@ -6,8 +6,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SERVED := $(BIN)/python -m benchmarks.servers
 ACCEPTANCE ?= ../shared/acceptance
+DATA ?= ../shared/data
+PEERS ?= .venv-peers
 
-.PHONY: run test browser-test chromium screenshot lint spec pins fuzz acceptance wheel wheel-test image load
+.PHONY: run test browser-test chromium screenshot lint spec pins fuzz acceptance wheel wheel-test image load bench experiment
 
 run: $(VENV)/.run
 	exec $(BIN)/mixserve serve --host $(HOST) --port $(PORT)
@@ -53,6 +55,18 @@ acceptance: $(VENV)/.dev
 load: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.load
 
+# The tables of docs/performance.md, in about half an hour. Public sets are read from DATA, if they are there.
+# Settings that pin the BLAS to an older CPU would slow the peers.
+bench: $(VENV)/.dev $(PEERS)/.done
+	unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE; set -e; \
+		$(BIN)/python -m benchmarks.passes $(PEERS)/bin/python; \
+		$(BIN)/python -m benchmarks.search --data $(DATA); \
+		for name in service families scaling interfaces formats; do $(BIN)/python -m benchmarks.$$name; done
+
+# The tables and figures of docs/reference-experiment.md.
+experiment: $(VENV)/.run
+	$(BIN)/python -m benchmarks.reference_experiment
+
 wheel: $(BIN)/pip
 	rm -rf dist
 	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
@@ -84,3 +98,8 @@ $(VENV)/.run: pyproject.toml requirements.txt | $(BIN)/pip
 $(VENV)/.dev: pyproject.toml requirements.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[dev]'
 	@touch $@ $(VENV)/.run
+
+$(PEERS)/.done: benchmarks/peers.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet --requirement $<
+	@touch $@

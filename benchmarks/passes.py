@@ -1,0 +1,88 @@
+"""One float64 EM pass with full covariances, beside the peers, from one start on the same data and cores."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.calls import duration, print_header, print_row
+from benchmarks.peer_passes import CHECKED_STEPS, seconds_a_pass
+from mixserve.core import FitOptions, evaluate, fit_mixture
+
+SHAPES = [
+    (1_000_000, 1, 4),
+    (777_773, 1, 2),
+    (300_007, 1, 50),
+    (200_000, 2, 5),
+    (150_001, 3, 17),
+    (250_003, 4, 3),
+    (100_000, 8, 8),
+    (60_013, 10, 25),
+    (30_011, 30, 6),
+    (20_011, 64, 4),
+]
+PEERS = ("scikit-learn", "gmmx", "pomegranate", "mclust")
+
+
+def overlapping_clusters(n: int, d: int, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and their centres. Every component matters to every row, so a pass can skip nothing."""
+    random = np.random.default_rng([n, d, k])
+    centres = random.normal(size=(k, d)) * 2 / d**0.5
+    return centres[random.integers(k, size=n)] + random.normal(size=(n, d)), centres
+
+
+def time_peer(python: str, peer: str, folder: str) -> tuple[float, float]:
+    """At its best setting: its BLAS on one thread or on all, with the kernels that it would choose for this CPU."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS")}
+    command, found = [python, str(Path(__file__).with_name("peer_passes.py")), peer, folder], []
+    for threads in [{}, {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}][: 1 + (peer == "scikit-learn")]:
+        output = subprocess.run(command, env=environment | threads, stdout=subprocess.PIPE, check=True).stdout
+        seconds, log_likelihood = map(float, output.split())
+        found.append((seconds, log_likelihood))
+    return min(found)
+
+
+def compare(python: str, peers: list[str], n: int, d: int, k: int) -> None:
+    x, centres = overlapping_clusters(n, d, k)
+    covariance = 1.5 * np.eye(d)
+    start = [{"family": "multivariate_normal", "weight": 1 / k, "mean": c, "covariance": covariance} for c in centres]
+
+    def run(steps: int) -> float:
+        options = FitOptions(search="local", accelerate=False, tolerance=0, max_iterations=steps, time_limit=600)
+        return fit_mixture(x, start, options)["log_likelihood"]
+
+    ours, expected, theirs = seconds_a_pass(run), run(CHECKED_STEPS), []
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(Path(folder, "start.npz"), x=x, weights=np.full(k, 1 / k), means=centres, covariances=[covariance] * k)
+        x.T.tofile(Path(folder, "x.bin"))
+        evaluate({"components": start}, x)["posteriors"].T.tofile(Path(folder, "z.bin"))
+        Path(folder, "shape.txt").write_text(f"{n} {d} {k}\n")
+        for peer in peers:
+            seconds, log_likelihood = time_peer(python, peer, folder)
+            if abs(log_likelihood / expected - 1) > (1e-4 if peer == "gmmx" else 1e-7):
+                sys.exit(f"{peer} reached {log_likelihood}, and mixserve {expected}.")
+            theirs.append(seconds)
+    # Multiply-adds of the distances and the moments alone, two operations each.
+    rate = n * k * 2 * (d * d + 3 * d) / ours / 1e9
+    ratios = [f"{theirs[0] / ours:.0f}×", f"{min(theirs) / ours:.1f}×"]
+    print_row(f"{n:,} × {d}, {k}", *map(duration, [ours, *theirs]), *ratios, f"{rate:.0f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("python", help="the interpreter of the peers' environment")
+    parser.add_argument("shapes", nargs="*", help="n,d,K")
+    arguments = parser.parse_args()
+    has_mclust = not subprocess.run("Rscript -e 'library(mclust)'", shell=True, capture_output=True).returncode
+    peers = [peer for peer in PEERS if peer != "mclust" or has_mclust]
+    print_header("n × d, K", "mixserve", *peers, "against scikit-learn", "against the fastest", "GFLOP/s")
+    for shape in [tuple(map(int, shape.split(","))) for shape in arguments.shapes] or SHAPES:
+        compare(arguments.python, peers, *shape)
+
+
+if __name__ == "__main__":
+    main()
