@@ -23,6 +23,15 @@ SLICE_COST = 1e7
 """Nanoseconds of compiled work between looks at the clock."""
 
 
+_SPIKE = 120.0
+"""About the most that collapsing onto one observation can add to a log-likelihood."""
+
+
+def rank_of(log_likelihood: float, is_sound: bool, has_only_spares: bool) -> tuple[bool, float]:
+    """Higher is better. Of two unsound optima, one with a component to spare says more than one with a stray spike."""
+    return is_sound, log_likelihood + _SPIKE * (has_only_spares and not is_sound)
+
+
 @dataclass(slots=True)
 class Fit:
     blueprint: Blueprint
@@ -51,7 +60,7 @@ class Fit:
 
     @property
     def rank(self) -> tuple[bool, float]:
-        return self.is_sound, self.log_likelihood
+        return rank_of(self.log_likelihood, self.is_sound, set(self.flaws) <= {soundness.SOUND, soundness.REDUNDANT})
 
 
 def rules_for(

@@ -107,7 +107,7 @@ class Problem:
         return fit, guess.start
 
     def _finalists(self, search: Search) -> list[Optimum]:
-        """Best first: on all the data, if the sample leaves any doubt."""
+        """The best sound optima, in their order on all the data if the sample leaves doubt; then the best unsound."""
         best = search.optima[0]
         close = [
             o
@@ -117,7 +117,8 @@ class Problem:
         if len(close) > 1 and not self.clock.is_out():
             scores = sweep_all(self.source, search.blueprint, np.array([o.theta for o in close]), FAST_CUTOFF)[:, 0]
             close = [close[index] for index in np.argsort(-scores, kind="stable")]
-        return close + search.optima[len(close) :]
+        sound = close + [o for o in search.optima[len(close) :] if o.is_sound]
+        return sound[:_MOST_FINISHED] + [o for o in search.optima if not o.is_sound][:1]
 
     def finish(self, search: Search, target: float | None = None) -> Fit | None:
         """The best optimum that is still sound when it is taken to the end. None if the data are impossible."""
@@ -125,8 +126,8 @@ class Problem:
         if target is None and self.ground.sample.rare_clusters and (rough := self.finish(search, math.inf)):
             # A component that fits only noise converges slowly, so the rare clusters get their turn first.
             return self.run(search.blueprint, rough.theta, FAST_CUTOFF)
-        for optimum in self._finalists(search)[:_MOST_FINISHED] if search.optima else ():
-            if fits and (fits[-1].is_sound or not optimum.is_sound or self.clock.is_out()):
+        for optimum in self._finalists(search) if search.optima else ():
+            if fits and (fits[-1].is_sound or self.clock.is_out()):
                 break
             # Replaying the trial costs little, and makes `iterations` and `trace` those of one whole run.
             start = optimum.theta if self.clock.search_was_cut else optimum.start

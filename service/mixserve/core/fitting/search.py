@@ -10,7 +10,7 @@ import numpy as np
 
 from mixserve.core.arrays import Floats
 from mixserve.core.fitting.clock import Clock
-from mixserve.core.fitting.em import SLICE_COST, rules_for
+from mixserve.core.fitting.em import SLICE_COST, rank_of, rules_for
 from mixserve.core.fitting.ground import Ground
 from mixserve.core.fitting.passes import pass_cost
 from mixserve.core.jit.declare import address_of
@@ -63,14 +63,14 @@ class Optimum:
 
     @property
     def rank(self) -> tuple[bool, float]:
-        return self.is_sound, self.log_likelihood
+        return rank_of(self.log_likelihood, self.is_sound, self.remainder == self.log_likelihood)
 
 
 FRESH, RANDOM, COMPLETED = Trial(compiled.FRESH), Trial(compiled.RANDOM), Trial(compiled.COMPLETED)
 
 
 def _best_first(optimum: Optimum) -> tuple[bool, float]:
-    return not optimum.is_sound, -optimum.log_likelihood
+    return not optimum.is_sound, -optimum.rank[1]
 
 
 class Search:
@@ -189,12 +189,12 @@ class Search:
         best, same = self.optima[0] if self.optima else None, _SAME_OPTIMUM * self._scale
         if best and found.ending in (machine.OUTRUN, machine.COLLAPSED) and found.rank <= best.rank:
             return
-        if not found.is_sound and found.remainder - _OUTDONE * self._scale - self.slack > self._floor:
-            self._floor = found.remainder - _OUTDONE * self._scale - self.slack
-            for known in self.optima:
-                known.is_sound &= known.log_likelihood >= self._floor
+        if not found.is_sound:
+            self._floor = max(self._floor, found.remainder - _OUTDONE * self._scale - self.slack)
+        if outdone := [o for o in (found, *self.optima) if o.is_sound and o.log_likelihood < self._floor]:
+            for optimum in outdone:
+                optimum.is_sound, optimum.remainder = False, -math.inf
             self.optima.sort(key=_best_first)
-        found.is_sound &= found.log_likelihood >= self._floor
         for known in self.optima:
             if known.is_sound == found.is_sound and abs(known.log_likelihood - found.log_likelihood) < same:
                 known.count += 1

@@ -5,7 +5,7 @@ heaviest value, what the observations would lose without it, and the largest few
 """
 
 from mixserve.core.jit.declare import BLOCK, LANES, Doubles, kernel, long_kernel
-from mixserve.core.jit.elementary import INF, log, log1p, log_in_range
+from mixserve.core.jit.elementary import INF, exp, log, log1p, log_in_range
 from mixserve.core.jit.vector import (
     absolute,
     allocate,
@@ -25,7 +25,7 @@ from mixserve.core.kernels.blocks import FAST_CUTOFF, expect, open_workspace, pr
 from mixserve.core.kernels.linear import fill, symmetric_times
 from mixserve.core.kernels.rows import read_factor
 from mixserve.core.kernels.steps import measure
-from mixserve.core.kernels.structs import DESCRIPTION_SIZE, FIXED, SPREAD, WINDOWS, Layout, Shard, Workspace
+from mixserve.core.kernels.structs import CENTRE, DESCRIPTION_SIZE, FIXED, SPREAD, WINDOWS, Layout, Shard, Workspace
 
 SOUND, COLLAPSED, TOO_FEW, CHANCE_CLUMP, REDUNDANT = range(5)
 TALLY_MASS, HEAVIEST, LOSS, LARGEST_LOSSES = range(4)
@@ -46,7 +46,12 @@ def _is_narrow(layout: Layout, theta: Doubles, k: int, n: float, spare: Doubles)
         return 0
     if d == 1:
         measure(layout, theta, k, spare + DESCRIPTION_SIZE, spare, spare + 2 * DESCRIPTION_SIZE)
-        return bool(layout.covariance[0] > 2 * n * spare[SPREAD] * spare[SPREAD])
+        variance, centre = spare[SPREAD] * spare[SPREAD], spare[CENTRE]
+        # Positive data may span decades, beside which a well-filled component near 0 only seems narrow.
+        only_seems = (
+            layout.members[k].low == 0 and n * exp(theta[k * layout.stride]) > 10 and 4 * centre * centre < n * variance
+        )
+        return bool(layout.covariance[0] > 2 * n * variance and not only_seems)
     row = spare + d
     read_factor(layout, theta + (k * layout.stride + 1 + d), row)
     for i in range(d):
