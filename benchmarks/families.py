@@ -56,6 +56,9 @@ def beside_scipy(censored: bool) -> None:
     for name, (law, held) in SCIPY.items():
         cells = []
         for n in SIZES:
+            if censored and name == "beta" and n > 1000:  # SciPy takes minutes
+                cells += [""] * 3
+                continue
             x = draws(name, n)
             limits = draws(name, 2 * n)[n:].clip(np.quantile(x, 0.4)) * 1.15 if censored else np.inf
             limits = np.minimum(limits, 0.99) if censored and name == "beta" else limits

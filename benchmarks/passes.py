@@ -5,9 +5,11 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from benchmarks.calls import duration, print_header, print_row
 from benchmarks.peer_passes import CHECKED_STEPS, seconds_a_pass
@@ -46,15 +48,40 @@ def time_peer(python: str, peer: str, folder: str) -> tuple[float, float]:
     return min(found)
 
 
-def compare(python: str, peers: list[str], n: int, d: int, k: int) -> None:
-    x, centres = overlapping_clusters(n, d, k)
-    covariance = 1.5 * np.eye(d)
-    start = [{"family": "multivariate_normal", "weight": 1 / k, "mean": c, "covariance": covariance} for c in centres]
+def start_at(centres: np.ndarray) -> list[dict]:
+    k, d = centres.shape
+    return [
+        {"family": "multivariate_normal", "weight": 1 / k, "mean": c, "covariance": 1.5 * np.eye(d)} for c in centres
+    ]
 
+
+def textbook_run(x: np.ndarray, centres: np.ndarray) -> Callable[[int], float]:
     def run(steps: int) -> float:
         options = FitOptions(search="local", accelerate=False, tolerance=0, max_iterations=steps, time_limit=600)
-        return fit_mixture(x, start, options)["log_likelihood"]
+        return fit_mixture(x, start_at(centres), options)["log_likelihood"]
 
+    return run
+
+
+def draw_chart(ratios: dict[str, list[float]], peers: list[str]) -> None:
+    figure = Figure(figsize=(7.5, 4), layout="constrained")
+    axes = figure.subplots()
+    for peer, column, marker, colour in zip(
+        peers, zip(*ratios.values(), strict=True), "os^D", ["#0072B2", "#D55E00", "#009E73", "#CC79A7"], strict=False
+    ):
+        axes.plot(column, list(ratios), marker, color=colour, label=peer)
+    axes.set(xscale="log", xlim=(1, 400), xlabel="the peer's time for one EM pass, over mixserve's", ylabel="n × d, K")
+    axes.set_xticks(ticks := [1, 3, 10, 30, 100, 300], [f"{tick}×" for tick in ticks])
+    axes.invert_yaxis()
+    axes.grid(alpha=0.3)
+    figure.legend(loc="outside upper center", ncols=len(peers), frameon=False)
+    figure.savefig(Path(__file__).parents[1] / "docs" / "images" / "passes.png", dpi=110)
+
+
+def compare(python: str, peers: list[str], n: int, d: int, k: int) -> list[float]:
+    x, centres = overlapping_clusters(n, d, k)
+    start, run = start_at(centres), textbook_run(x, centres)
+    covariance = start[0]["covariance"]
     ours, expected, theirs = seconds_a_pass(run), run(CHECKED_STEPS), []
     with tempfile.TemporaryDirectory() as folder:
         np.savez(Path(folder, "start.npz"), x=x, weights=np.full(k, 1 / k), means=centres, covariances=[covariance] * k)
@@ -70,6 +97,7 @@ def compare(python: str, peers: list[str], n: int, d: int, k: int) -> None:
     rate = n * k * 2 * (d * d + 3 * d) / ours / 1e9
     ratios = [f"{theirs[0] / ours:.0f}×", f"{min(theirs) / ours:.1f}×"]
     print_row(f"{n:,} × {d}, {k}", *map(duration, [ours, *theirs]), *ratios, f"{rate:.0f}")
+    return [seconds / ours for seconds in theirs]
 
 
 def main() -> None:
@@ -80,8 +108,10 @@ def main() -> None:
     has_mclust = not subprocess.run("Rscript -e 'library(mclust)'", shell=True, capture_output=True).returncode
     peers = [peer for peer in PEERS if peer != "mclust" or has_mclust]
     print_header("n × d, K", "mixserve", *peers, "against scikit-learn", "against the fastest", "GFLOP/s")
-    for shape in [tuple(map(int, shape.split(","))) for shape in arguments.shapes] or SHAPES:
-        compare(arguments.python, peers, *shape)
+    shapes = [tuple(map(int, shape.split(","))) for shape in arguments.shapes] or SHAPES
+    ratios = {f"{n:,} × {d}, {k}": compare(arguments.python, peers, n, d, k) for n, d, k in shapes}
+    if not arguments.shapes:
+        draw_chart(ratios, peers)
 
 
 if __name__ == "__main__":

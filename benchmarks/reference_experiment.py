@@ -1,4 +1,4 @@
-"""Feng Hang and Wang Shengbing's experiment: prints the tables of docs/reference-experiment.md, and draws its figures."""
+"""Feng Hang and Wang Shengbing's experiment: the tables and figures of docs/reference-experiment.md."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -52,18 +52,26 @@ def print_estimates(family: str, starts: list[list[dict]], x: np.ndarray) -> Non
             print_row(number, name, *estimates, errors, f"{result['log_likelihood']:.2f}", steps)
 
 
+def is_regular(result: dict) -> bool:
+    """Converged; or with two components that are one, which is the maximum where the sample cannot tell them apart."""
+    return result["converged"] or {warning["code"] for warning in result["warnings"]} == {"redundant_component"}
+
+
 def reliability(starts: list[list[dict]]) -> tuple[list[float], tuple[float, int, dict]]:
-    """How often each way reaches the best sound optimum that any found; and the run that fell shortest of it."""
+    """How often each way reaches the best optimum that any found; and the converged run that fell shortest of it."""
     asked, hits, worst = [{"family": part["family"]} for part in starts[0]], [], (0.0, 0, {})
     for seed in range(SAMPLES):
         x = simulate({"components": starts[0]}, SIZE, seed)["data"]
         default, others = fit_mixture(x, asked, DEFAULT), [fit_mixture(x, asked, FitOptions(seed=s)) for s in (1, 2, 3)]
         runs = study_sensitivity(x, asked, TEXTBOOK, starts, RANDOM_STARTS)["runs"]
-        sound = [result for result in (default, *others, *runs) if result["converged"]]
-        best = max(result["log_likelihood"] for result in sound)
-        reached = [result["converged"] and result["log_likelihood"] > best - REACHED for result in (*runs, default)]
-        hits.append([*reached[: len(starts)], np.mean(reached[len(starts) : -1]), reached[-1]])
-        for run in (run for run in runs if run["converged"]):
+        best = max(
+            (result["log_likelihood"] for result in (default, *others, *runs) if is_regular(result)), default=np.inf
+        )
+        reached = [is_regular(result) and result["log_likelihood"] > best - REACHED for result in (*runs, default)]
+        hits.append(
+            [*reached[: len(starts)], np.mean(reached[len(starts) : -1]), reached[-1], not default["converged"]]
+        )
+        for run in (run for run in runs if run["converged"] and default["converged"]):
             worst = max(worst, (best - run["log_likelihood"], seed, run["model"]), key=lambda found: found[0])
     return np.mean(hits, axis=0).tolist(), worst
 
@@ -82,7 +90,9 @@ def main() -> None:
     draw("reference-components", model, x, truth, kind="components")
     draw("reference-mixture", model, x, truth)
 
-    print_header("reading", "start 1", "start 2", "start 3", "start 4", "a random start", "the default search")
+    print_header(
+        "reading", "start 1", "start 2", "start 3", "start 4", "a random start", "the default", "which says degenerate"
+    )
     outcomes = {family: reliability(starts) for family, starts in readings.items()}
     for family, (shares, _) in outcomes.items():
         print_row(family, *(f"{share:.1%}" for share in shares))

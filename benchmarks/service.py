@@ -87,14 +87,18 @@ def compare_batch(url: str, count: int) -> None:
     samples = [two_normals(200, seed) for seed in range(count)]
     items = [{"id": index, "data": sample} for index, sample in enumerate(samples)]
     ours, body = median_time(url, json_request("/fit/batch", defaults={"components": 2}, items=items))
-    with threadpool_limits(1):
-        started = time.perf_counter()
-        fits = [GaussianMixture(2, random_state=0).fit(sample[:, None]) for sample in samples]
-        theirs = time.perf_counter() - started
-    for outcome, fit, sample in zip(orjson.loads(body)["results"], fits, samples, strict=True):
-        agree_on_fit(outcome["result"], fit.score(sample[:, None]) * len(sample))
-    work = f"a batch of {count:,} fits of 200 values, K = 2 (against a scikit-learn loop, in-process)"
-    print_row(work, duration(ours), duration(theirs), f"{theirs / ours:.1f}×")
+    for name, settings in {"its defaults": {}, "`tol=1e-6`": {"tol": 1e-6, "max_iter": 10_000}}.items():
+        with threadpool_limits(1):
+            started = time.perf_counter()
+            fits = [GaussianMixture(2, random_state=0, **settings).fit(sample[:, None]) for sample in samples]
+            theirs = time.perf_counter() - started
+        short = 0
+        for outcome, fit, sample in zip(orjson.loads(body)["results"], fits, samples, strict=True):
+            agree_on_fit(outcome["result"], reached := fit.score(sample[:, None]) * len(sample))
+            short += outcome["result"]["log_likelihood"] - reached > 0.01
+        peer = f"a scikit-learn loop with {name}, over 0.01 short in {short / count:.0%}"
+        work = f"a batch of {count:,} fits of 200 values, K = 2 ({peer})"
+        print_row(work, duration(ours), duration(theirs), f"{theirs / ours:.1f}×")
 
 
 def time_starts() -> None:
