@@ -102,3 +102,7 @@ def test_bad_models_are_refused_with_a_pointer(components, pointer):
     with pytest.raises(InputError) as caught:
         simulate({"components": components}, 10, 0)
     assert caught.value.pointer == f"/model/components{pointer}"
+
+
+def test_a_rate_of_zero_has_no_tail():
+    assert evaluate({"components": [part("poisson", rate=0)]}, [-1, 0, 1e10])["cdf"].tolist() == [0, 1, 1]

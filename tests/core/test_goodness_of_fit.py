@@ -71,3 +71,15 @@ def test_truncated_and_censored_data_are_simulated_as_recorded():
 def test_an_unknown_censoring_scheme_is_refused():
     with pytest.raises(InputError, match="overlapping intervals"):
         fit_mixture(Data(lower=np.array([1.0, 2, 3, 4]), upper=np.array([3.0, 5, np.nan, 4])), 1, TESTED)
+
+
+@pytest.mark.parametrize(
+    ("make", "asked"),
+    [
+        (lambda seed: sample([part("uniform")], 20, seed), counts(uniform=1)),
+        (lambda seed: sample([bell(1, 0, 3)], 300, seed).round(), 1),
+    ],
+    ids=["a range taken from the data", "rounded values"],
+)
+def test_how_the_data_were_used_does_not_fail_a_true_model(make, asked):
+    assert p_values(make, asked, 12).mean() == approx(0.5, abs=0.25)

@@ -5,11 +5,12 @@ import pytest
 from pytest import approx
 from scipy import optimize, stats
 
-from mixserve.core import Data, FitOptions, fit_mixture, fit_normal
+from mixserve.core import Data, FitOptions, InputError, fit_mixture, fit_normal
 from tests.core.reference import (
     EXAMPLES,
     bell,
     clusters,
+    codes,
     counts,
     interval_logs,
     law,
@@ -129,3 +130,23 @@ def test_a_monotone_gap_has_the_regression_estimate():
     x[x[:, 0] > 0.3, 1] = np.nan
     line = np.polyfit(*x[x[:, 0] <= 0.3].T, 1)
     assert fit_normal(x)["mean"] == approx([x[:, 0].mean(), np.polyval(line, x[:, 0].mean())], abs=1e-4)
+
+
+def test_a_censored_cauchy_reaches_its_maximum():
+    x = np.random.default_rng(0).standard_t(1, 200)
+    result = fit_mixture(Data(lower=np.minimum(x, 2), upper=np.where(x > 2, np.nan, x)), counts(student_t=1))
+    assert_maximum(result, lambda c: point_logs(c, x[x <= 2]).sum() + (x > 2).sum() * interval_logs(c, 2, np.inf))
+
+
+@pytest.mark.parametrize(
+    ("data", "family"),
+    [(Data(lower=np.arange(4.0)), "normal"), (Data(np.ones(20), truncation_lower=0.0), "poisson")],
+)
+def test_a_maximum_at_infinity_is_named(data, family):
+    assert "parameter_at_limit" in codes(fit_mixture(data, counts(**{family: 1})))
+
+
+def test_dependent_columns_with_a_gap_have_no_normal():
+    a, b = np.random.default_rng(0).normal(size=(2, 50))
+    with pytest.raises(InputError, match="linearly dependent"):
+        fit_normal(np.vstack([np.column_stack([a, b, a + b]), [1, np.nan, 2]]))

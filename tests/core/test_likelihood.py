@@ -81,3 +81,14 @@ def test_an_impossible_value_is_named(family, x):
     with pytest.raises(InputError, match=f"{x[2]}, is one that no component can produce") as caught:
         fit_mixture(x, counts(**{family: 1}))
     assert caught.value.pointer == "/data/2"
+
+
+@pytest.mark.parametrize("discrete", ["poisson", "point_mass"])
+def test_the_step_survives_float32(discrete):
+    x = sample(STUDY, 2000).round(1).astype(np.float32).astype(float)
+    assert fit_mixture(x, counts(normal=1, **{discrete: 1}), LOCAL)["resolution"] == 0.1
+
+
+def test_a_heap_of_zeros_taken_as_rounded_is_pointed_out():
+    result = fit_mixture(np.append(np.zeros(90), sample([part("gamma")], 60).round(2)), counts(gamma=1))
+    assert [warning["code"] for warning in result["warnings"]] == ["taken_as_rounded"]

@@ -131,3 +131,31 @@ def test_many_fits_equal_single_ones_and_keep_their_errors_apart():
     jobs = [(Data(sample(STUDY, 200, seed)), 2, FitOptions()) for seed in range(12)]
     *results, refusal = fit_many([*jobs, (Data(np.ones(5)), 2, FitOptions())])
     assert results == [fit_mixture(*job) for job in jobs] and isinstance(refusal, InputError)
+
+
+@pytest.mark.parametrize("search", ["global", "local"])
+def test_a_partial_start_keeps_its_place(search):
+    x = np.concatenate([quantile_sample(50, mean, 1) for mean in (0, 10, 20)])
+    result = fit_mixture(
+        x, [{"family": "normal", "mean": 20}, {"family": "normal", "count": 2}], FitOptions(search=search)
+    )
+    assert of(result, "mean") == approx([20, 0, 10], abs=1e-3)
+
+
+def test_large_poissons_that_stand_apart_are_no_twins():
+    x = sample([part("poisson", 0.5, rate=2e6), part("poisson", 0.5, rate=2.014e6)], 200)
+    assert not fit_mixture(x, counts(poisson=2))["warnings"]
+
+
+def test_a_wide_component_near_zero_is_no_chance_clump():
+    truth = [bell(0.5, 8, 1), part("exponential", 0.05, rate=40), part("exponential", 0.45, rate=6)]
+    assert all(
+        fit_mixture(sample(truth, 1000, seed), truth, FitOptions(search="local"))["converged"] for seed in range(5)
+    )
+
+
+def test_a_tiny_cluster_near_the_bulk_is_not_drowned_by_sampling_noise():
+    x = np.concatenate(
+        [clusters([[0, 0], [3, 3]], [600_000, 400_000], 1), clusters([[-5, -5], [-8.4, 0]], [36, 36], 2, 0.3)]
+    )
+    assert np.sort(of(fit_mixture(x, 4), "weight"))[:2] * len(x) == approx([36, 36], abs=1)

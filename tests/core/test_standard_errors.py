@@ -122,3 +122,10 @@ def test_a_parameter_without_an_error_says_why(data, asked, k, name, code):
     result = fit_mixture(data, asked, ERRORS)
     assert result["standard_errors"][k][name] is None and result["confidence_intervals"][k][name] is None
     assert set(codes(result)) & ({code} if code else {"parameter_on_boundary", "parameter_not_identified"})
+
+
+def test_columns_never_seen_together_have_no_covariance():
+    x = clusters([[0, 0]], [40])
+    x[:20, 0] = x[20:, 1] = np.nan
+    result = fit_normal(x, ERRORS)
+    assert result["standard_errors"][0]["covariance"] is None and codes(result) == ["parameter_not_identified"]

@@ -16,6 +16,7 @@ from mixserve.core.fitting.em import Fit
 from mixserve.core.fitting.problem import Components, Problem
 from mixserve.core.fitting.report import fit_result, in_place, search_report
 from mixserve.core.fitting.selection import Selection
+from mixserve.core.inference.cautions import about_choice, rounded_to_the_edge, unbounded
 from mixserve.core.inference.extras import add_extras, check_extras
 from mixserve.core.kernels import run as machine
 from mixserve.core.kernels.soundness import SOUND
@@ -24,7 +25,7 @@ from mixserve.core.observations.partitions import Partitions
 from mixserve.core.observations.source import Source
 from mixserve.core.observations.summary import check_spread
 from mixserve.core.options import DEFAULTS, FitOptions
-from mixserve.core.results import FitResult, Notice, SearchReport
+from mixserve.core.results import FitResult, SearchReport
 
 
 def pose(
@@ -44,6 +45,7 @@ def present(problem: Problem, fit: Fit, search: SearchReport, values: Sequence[V
     if values is None:
         fit, values = in_place(fit, problem.summary)
     result = fit_result(fit, values, problem.summary, problem.source.scoring.resolution, search)
+    result["warnings"] += [*unbounded(problem, fit), *rounded_to_the_edge(problem.source)]
     if problem.options.include:
         add_extras(result, problem, fit, values)
     return result
@@ -57,10 +59,7 @@ def solve(problem: Problem) -> tuple[FitResult, Fit]:
     result = present(problem, fit, search_report(fit, winner, searches, not problem.clock.search_was_cut))
     if selection.is_choice:
         result["candidates"] = selection.candidates()
-    for entry, count in zip(problem.entries, shape.counts, strict=True):
-        if len(entry.counts) > 2 and count == entry.counts[-1]:
-            message = f"{count} {entry.family.name} components, the most allowed, fit best. Try a higher max_count."
-            result["warnings"].append(Notice(code="count_at_limit", message=message))
+        result["warnings"] += about_choice(problem, selection, shape, fit)
     return result, fit
 
 
@@ -102,6 +101,9 @@ def fit_normal(
     check_spread(summary, False)
     incomplete = summary.has_gaps or summary.has_intervals or summary.is_truncated or options.resolution
     result = solve(problem)[0] if incomplete or options.covariance_type == "auto" else _closed_form(problem)
+    if result["status"] == "degenerate":
+        cause = "The columns are linearly dependent" if summary.dimensions > 1 else "The variance shrinks to 0"
+        raise InputError(f"{cause}, so the likelihood has no maximum. Leave a column out, or give more data.", "/data")
     component = result["model"]["components"][0]
     result["mean"] = component["mean"]
     if summary.dimensions > 1:

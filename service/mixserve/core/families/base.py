@@ -77,6 +77,13 @@ class Support(NamedTuple):
     whole: bool = False
     """Whether only whole numbers can."""
 
+    def describe(self) -> str:
+        if self.low == self.high:
+            return f"{self.low:g}"
+        start, stop = ("from", "to") if self.closed else ("above", "and below")
+        end = f" {stop} {self.high:g}" if self.high < math.inf else " up" * self.closed
+        return f"{'whole numbers' if self.whole else 'values'} {start} {self.low:g}{end}"
+
     def holds(self, x: Floats) -> Booleans:
         inside = (x >= self.low) & (x <= self.high) if self.closed else (x > self.low) & (x < self.high)
         return inside & (x == np.floor(x)) if self.whole else inside

@@ -23,13 +23,13 @@ SLICE_COST = 1e7
 """Nanoseconds of compiled work between looks at the clock."""
 
 
-_SPIKE = 120.0
+SPIKE = 120.0
 """About the most that collapsing onto one observation can add to a log-likelihood."""
 
 
 def rank_of(log_likelihood: float, is_sound: bool, has_only_spares: bool) -> tuple[bool, float]:
     """Higher is better. Of two unsound optima, one with a component to spare says more than one with a stray spike."""
-    return is_sound, log_likelihood + _SPIKE * (has_only_spares and not is_sound)
+    return is_sound, log_likelihood + SPIKE * (has_only_spares and not is_sound)
 
 
 @dataclass(slots=True)
@@ -100,6 +100,9 @@ class Runner:
         shards, passes = pieces.structs, int(SLICE_COST / pass_cost(self._blueprint, pieces)) + 1
         while self._goes_on():
             machine.drive(self._blueprint.layout, self._run, rules, self._work, shards, len(pieces), passes)
+
+    def forget(self) -> None:
+        self._run.remembered = 0
 
     def run_on_all(self, source: Source, rules: machine.Rules) -> None:
         """From where it stands, with the curvature that it has learnt."""

@@ -18,6 +18,7 @@ from mixserve.core.fitting.rare import start_with_cluster, with_rare_rows
 from mixserve.core.fitting.search import FRESH, TRIAL_TOLERANCE, Optimum, Search, Trial
 from mixserve.core.kernels import run as machine
 from mixserve.core.kernels.blocks import EXACT_CUTOFF, FAST_CUTOFF
+from mixserve.core.kernels.structs import ATOMS, POINTS, ROWS
 from mixserve.core.models.blueprint import Blueprint
 from mixserve.core.models.entries import Entry, expand, read_entries
 from mixserve.core.observations.source import Source
@@ -94,8 +95,11 @@ class Problem:
             return runner.result(sample.pieces, self.summary.n)
         if rehearse:
             runner.run_on(sample.pieces, rules_for(options, cutoff, None, 1e-3 * max(sample.noise, 1), 1000))
+        lone = len(blueprint.members) == 1
+        if lone and all(piece.kind in (POINTS, ATOMS, ROWS) for piece in sample.pieces):
+            runner.forget()  # with nothing hidden, EM's own step is exact or Newton's
         runner.run_on_all(self.source, rules)
-        return runner.result(self.source, self.summary.n)
+        return runner.result(sample.pieces if lone and sample.noise else self.source, self.summary.n)
 
     def run_local(self, search: Search, trials: list[Trial] | None = None) -> tuple[Fit, Floats]:
         """One run, and its start. What the caller left open is the best of a few guesses, after two steps each."""

@@ -40,7 +40,7 @@ def _place(fit: Fit, k: int, values: Values, resolution: float) -> str:
     return f"{mean:.10g}" if fit.flaws[k] == soundness.COLLAPSED else f"{mean:.6g}"
 
 
-def _flaw_notices(fit: Fit, values: Sequence[Values], summary: Summary, resolution: float) -> Iterator[Notice]:
+def flaw_notices(fit: Fit, values: Sequence[Values], summary: Summary, resolution: float) -> Iterator[Notice]:
     for k, (flaw, mass, member) in enumerate(zip(fit.flaws, fit.masses, fit.blueprint.members, strict=True)):
         if flaw == soundness.SOUND:
             continue
@@ -80,7 +80,7 @@ def is_at_limit(fit: Fit, k: int, name: str, values: Values) -> bool:
 
 
 def _notices(fit: Fit, values: Sequence[Values], summary: Summary, resolution: float) -> list[Notice]:
-    notices = list(_flaw_notices(fit, values, summary, resolution))
+    notices = list(flaw_notices(fit, values, summary, resolution))
     for k, member in enumerate(fit.blueprint.members):
         for parameter in member.family.estimated:
             if parameter.limit and is_at_limit(fit, k, parameter.name, values[k]):

@@ -162,7 +162,7 @@ class Search:
         for index in done:
             log_likelihood, ending, iterations, is_sound, label_fit, remainder = rows[index]
             self.starts, self.iterations = self.starts + 1, self.iterations + int(iterations)
-            from_start = trials[index].origin in (compiled.GIVEN, compiled.COMPLETED)
+            from_start = trials[index].origin == compiled.GIVEN
             ended.append(
                 Optimum(
                     log_likelihood,

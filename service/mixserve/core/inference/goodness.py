@@ -5,11 +5,11 @@ Refitting is what allows for the parameters having been estimated.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from mixserve.core.arrays import Floats
-from mixserve.core.control import Workers
 from mixserve.core.data import Data
 from mixserve.core.errors import InputError
 from mixserve.core.families.base import Values, scipy_special
@@ -19,10 +19,11 @@ from mixserve.core.fitting.problem import Problem
 from mixserve.core.inference.anderson_darling import anderson_darling
 from mixserve.core.inference.distribution import Distribution
 from mixserve.core.kernels.blocks import FAST_CUTOFF
-from mixserve.core.kernels.structs import CELLS, ROWS
+from mixserve.core.kernels.structs import CELLS, POINTS, ROWS
 from mixserve.core.models.blueprint import Blueprint
 from mixserve.core.observations.partitions import Partition
 from mixserve.core.observations.pieces import Piece, collapse
+from mixserve.core.observations.resolution import detect_step
 from mixserve.core.observations.scoring import cell_ends, windows_of
 from mixserve.core.options import DEFAULTS
 from mixserve.core.results import GoodnessOfFit
@@ -96,17 +97,27 @@ def _rows_statistic(distribution: Distribution, rows: Piece) -> float:
     return statistic + anderson_darling(u, u, np.concatenate(shares))
 
 
-def _observed(problem: Problem, part: Partition) -> _Recording | Piece:
-    intake, scoring = part.intake, problem.source.scoring
+def _recorded_step(problem: Problem, given: Piece) -> float:
+    """Continuous components alone are fitted to values as if exact. But ties would then fail the test by themselves."""
+    summary, scoring = problem.summary, problem.source.scoring
+    is_plain = given.kind == POINTS and not (scoring.resolution or scoring.discrete or summary.is_truncated)
+    if not is_plain or given.weights is None or problem.options.resolution is not None or len(given) < 3:
+        return scoring.resolution
+    return detect_step(given.columns[0], given.weights, float(summary.maximum[0] - summary.minimum[0]), False)
+
+
+def _observed(problem: Problem, part: Partition) -> tuple[_Recording | Piece, float]:
+    """Also the step that they were rounded to."""
+    intake, windows = part.intake, None
     given = intake.given.take(kept := intake.informative())
     if intake.truncation is None:
         given = collapse(given)
     if given.kind == ROWS:
-        return given
-    cells, windows = np.stack(cell_ends(given, scoring.resolution)), None
+        return given, 0.0
     if intake.truncation is not None:
-        windows = np.broadcast_to(windows_of(intake, scoring), (2, len(kept)))[:, kept]
-    return _Recording(cells, given.all_weights(), windows, _bins(given) if given.kind == CELLS else None)
+        windows = np.broadcast_to(windows_of(intake, problem.source.scoring), (2, len(kept)))[:, kept]
+    step, bins = _recorded_step(problem, given), _bins(given) if given.kind == CELLS else None
+    return _Recording(np.stack(cell_ends(given, step)), given.all_weights(), windows, bins), step
 
 
 def _record(truth: Distribution, like: _Recording, n: int, step: float, rng: np.random.Generator) -> _Recording:
@@ -134,38 +145,51 @@ def _as_data(replicate: _Recording | Piece) -> Data:
     if isinstance(replicate, Piece):
         return Data(replicate.columns.T)
     (lower, upper), (low, high) = replicate.cells, (None, None) if replicate.windows is None else replicate.windows
-    if (lower == upper).all():
-        return Data(lower, truncation_lower=low, truncation_upper=high)
-    return Data(lower=lower, upper=upper, truncation_lower=low, truncation_upper=high)
+    common: dict[str, Any] = {"truncation_lower": low, "truncation_upper": high, "sample_weights": replicate.weights}
+    return Data(lower, **common) if (lower == upper).all() else Data(None, lower, upper, **common)
 
 
 def _statistic(distribution: Distribution, data: _Recording | Piece) -> float:
     return _rows_statistic(distribution, data) if isinstance(data, Piece) else _line_statistic(distribution, data)
 
 
+def _refitted(problem: Problem, fit: Fit, data: Data, clock: Clock) -> Distribution:
+    """By one run from the fit. Ends that were taken from the data are taken from these anew."""
+    part, members, values = Partition(data), list(fit.blueprint.members), fit.blueprint.decode(fit.theta)
+    summary, scoring = part.summary(), problem.source.scoring
+    ends = {"minimum": float(summary.minimum[0]), "maximum": float(summary.maximum[0])}
+    for k, member in enumerate(members):
+        if taken := {name: ends[end] for name, end in member.from_data}:
+            members[k], values[k] = replace(member, values={**member.values, **taken}), values[k] | taken
+    blueprint = Blueprint(
+        members, fit.blueprint.covariance_type, problem.summary.scale(), summary.n, 0.0, ends["maximum"]
+    )
+    runner = Runner(blueprint, blueprint.encode(values), clock)
+    runner.run_on(
+        part.pieces(replace(scoring, resolution=0.0), False), rules_for(DEFAULTS, FAST_CUTOFF, None, 0.01, 200)
+    )
+    return Distribution(blueprint, runner.theta(), problem.source.control)
+
+
 def goodness_of_fit(problem: Problem, fit: Fit, values: Sequence[Values]) -> GoodnessOfFit:
     assert problem.source.inline is not None
-    summary, control, step = problem.summary, problem.source.control, problem.source.scoring.resolution
-    observed, serial = _observed(problem, problem.source.inline), control.on(Workers(1))
-    statistic = _statistic(Distribution(fit.blueprint, fit.theta, control), observed)
+    control = problem.source.control
+    (observed, step), clock = _observed(problem, problem.source.inline), Clock(control, problem.options.time_limit)
+    truth = Distribution(fit.blueprint, fit.theta, control)
+    if step != problem.source.scoring.resolution:
+        truth = _refitted(problem, fit, _as_data(observed), clock)
+    statistic = _statistic(truth, observed)
     enough = max(_ENOUGH, 20 * fit.blueprint.stride / max(min(own["weight"] for own in values), 1e-9))
-    n = round(min(summary.n, enough, 10 * _ENOUGH))
-    blueprint = Blueprint(
-        fit.blueprint.members, fit.blueprint.covariance_type, summary.scale(), n, step, float(summary.maximum[0])
-    )
-    truth, clock = Distribution(blueprint, fit.theta, serial), Clock(control, problem.options.time_limit)
-    scoring, rules = replace(problem.source.scoring, resolution=0.0), rules_for(DEFAULTS, FAST_CUTOFF, None, 0.01, 200)
+    n = round(min(problem.summary.n, enough, 10 * _ENOUGH))
 
     def replicate(index: int) -> float:
         rng = generator(problem.options.seed, index)
-        if isinstance(observed, Piece):
-            data: _Recording | Piece = Piece(ROWS, np.ascontiguousarray(draw(truth.entries(), n, rng)[0].T))
-        else:
-            data = _record(truth, observed, n, step, rng)
-        runner = Runner(blueprint, fit.theta, clock)
         try:
-            runner.run_on(Partition(_as_data(data)).pieces(scoring, False), rules)
-            return _statistic(Distribution(blueprint, runner.theta(), serial), data)
+            if isinstance(observed, Piece):
+                data: _Recording | Piece = Piece(ROWS, np.ascontiguousarray(draw(truth.entries(), n, rng)[0].T))
+            else:
+                data = _record(truth, observed, n, step, rng)
+            return _statistic(_refitted(problem, fit, _as_data(data), clock), data)
         except (InputError, np.linalg.LinAlgError):  # a draw beyond the floats' range, or a refit that collapsed
             return np.nan
 

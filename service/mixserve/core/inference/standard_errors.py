@@ -30,7 +30,7 @@ MOST_PARAMETERS = 2000
 _Z = 1.959963984540054
 _STEP = 2e-5
 _NO_INFORMATION = 1e-3
-"""For a log or a logit: less than this means that the estimate lies on its boundary."""
+"""In a coordinate's own units. A log or a logit that has less lies on its boundary."""
 _REASONS = {
     "parameter_fixed": "fixed",
     "parameter_on_boundary": "on the boundary of its range",
@@ -127,7 +127,8 @@ class _Curvature:
         information = (down - up) / self._spans
         diagonal = np.abs(information.diagonal()) + 1e-300
         is_log = np.array([blueprint.is_logarithm(at) for at in leaders.tolist()])
-        self.faded: Booleans = is_log & (diagonal < _NO_INFORMATION * min(summary.n, 1))
+        self.faded: Booleans = diagonal * units**2 < _NO_INFORMATION * min(summary.n, 1)
+        self._on_boundary = self.faded & is_log
         scale = np.where(self.faded, 0, diagonal**-0.5)
         curvatures, axes = np.linalg.eigh(
             (information + information.T) / 2 * np.outer(scale, scale) + np.diag(self.faded)
@@ -136,7 +137,7 @@ class _Curvature:
         beside = np.abs((up + down).diagonal() * scale**2 / units).max()
         flat = curvatures < (1e-6 if noisy else 1e-8) + min(beside, 1e-3)
         self._root = (axes[:, ~flat] / np.sqrt(curvatures[~flat])).T * scale
-        self.flat: Booleans = (np.abs(axes[:, flat]) > 1e-2).any(axis=1)
+        self.flat: Booleans = (np.abs(axes[:, flat]) > 1e-2).any(axis=1) | (self.faded & ~is_log)
 
     def jacobian(self, k: int) -> Floats:
         """The slopes of component k's numbers along each direction."""
@@ -152,7 +153,7 @@ class _Curvature:
     def obstacle(self, slot: range, slopes: Floats, weight: float | None) -> str | None:
         """Why the parameter in that slot has no error. A weight depends on the other weights' directions too."""
         direct = self._directions[:, slot.start : slot.stop].any(axis=1)
-        if (self.faded & direct).any():
+        if (self._on_boundary & direct).any():
             return "parameter_on_boundary"
         drifts = (
             (self.flat & direct).any() if weight is None else np.abs(slopes[self.flat]).max(initial=0) > 1e-3 * weight

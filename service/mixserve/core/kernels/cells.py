@@ -120,7 +120,8 @@ def _score_wide(
     if member.drift:
         call(member.density, ends, 2 * LANES, prepared, 0.0, heights, drifts)
         call(member.drift, ends, 2 * LANES, prepared, drifts)
-        lower, upper = exp(load(heights, 0) - log_mass), exp(load(heights, LANES) - log_mass)
+        lower = where(load(ends, 0) > -INF, exp(load(heights, 0) - log_mass), 0.0)
+        upper = where(load(ends, LANES) < INF, exp(load(heights, LANES) - log_mass), 0.0)
     for j in range(member.estimated * member.movable):
         at_lower, at_upper = load(drifts, j * BLOCK), load(drifts, j * BLOCK + LANES)
         if member.drift and any_of((at_lower == at_lower) | (at_upper == at_upper)):

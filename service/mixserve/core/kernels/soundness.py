@@ -17,6 +17,7 @@ from mixserve.core.jit.vector import (
     minimum,
     release,
     splat,
+    sqrt,
     store,
     total,
     where,
@@ -25,7 +26,17 @@ from mixserve.core.kernels.blocks import FAST_CUTOFF, expect, open_workspace, pr
 from mixserve.core.kernels.linear import fill, symmetric_times
 from mixserve.core.kernels.rows import read_factor
 from mixserve.core.kernels.steps import measure
-from mixserve.core.kernels.structs import CENTRE, DESCRIPTION_SIZE, FIXED, SPREAD, WINDOWS, Layout, Shard, Workspace
+from mixserve.core.kernels.structs import (
+    CENTRE,
+    DESCRIPTION_SIZE,
+    FIXED,
+    INFORMATION,
+    SPREAD,
+    WINDOWS,
+    Layout,
+    Shard,
+    Workspace,
+)
 
 SOUND, COLLAPSED, TOO_FEW, CHANCE_CLUMP, REDUNDANT = range(5)
 TALLY_MASS, HEAVIEST, LOSS, LARGEST_LOSSES = range(4)
@@ -160,6 +171,8 @@ def _flaw(layout: Layout, theta: Doubles, k: int, n: float, own: Doubles, spare:
             return COLLAPSED
     if layout.count == 1:
         return SOUND
+    for j in range(member.estimated):  # a large Poisson is far narrower than its rate
+        units[1 + j] = 1 / sqrt(description[INFORMATION + j * (j + 3) // 2])
     loss = deletion_loss(own, n)
     if member.shrinks and 0.5 < mass <= width - LARGEST_LOSSES + 0.5:
         return TOO_FEW

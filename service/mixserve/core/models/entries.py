@@ -39,6 +39,8 @@ class Entry:
     as_vector: bool = False
     """A multivariate normal of one dimension is computed as a normal, and reported as it was asked for."""
     pointer: str = "/components"
+    from_data: tuple[tuple[str, str], ...] = ()
+    """Given parameters that were left out, each with the end of the data that it took."""
 
     @property
     def support(self) -> Support:
@@ -95,7 +97,9 @@ def _value(parameter: Parameter, value: Any, pointer: str) -> Any:
     return int(value) if parameter.domain is Domain.COUNT else float(value)
 
 
-_WEIGHT = Parameter("weight", Domain.NON_NEGATIVE, "The component's share.", 1.0)
+_WEIGHT = Parameter(
+    "weight", Domain.NON_NEGATIVE, "Among several components, each has its share, and they sum to 1.", 1.0
+)
 
 
 def _read(component: Mapping[str, Any], pointer: str, other_keys: Sequence[str]) -> Entry:
@@ -206,7 +210,9 @@ def _counts(component: Mapping[str, Any], pointer: str) -> tuple[range, bool]:
 
 def _read_entry(component: Mapping[str, Any], pointer: str, ends: Mapping[str, float], d: int) -> Entry:
     entry = _read(component, pointer, (*_COUNT_KEYS, "fixed"))
-    defaults = {p.name: ends[p.default] for p in entry.family.parameters if isinstance(p.default, str)}
+    left_out = [p for p in entry.family.parameters if p.name not in entry.values]
+    from_data = tuple((p.name, p.default) for p in left_out if isinstance(p.default, str))
+    defaults = {name: ends[end] for name, end in from_data}
     values, fixed = {**defaults, **entry.values}, frozenset(component.get("fixed") or ())
     if unset := sorted(fixed - values.keys()):
         names = ", ".join(parameter.name for parameter in (_WEIGHT, *entry.family.parameters))
@@ -214,7 +220,7 @@ def _read_entry(component: Mapping[str, Any], pointer: str, ends: Mapping[str, f
             f"{unset[0]!r} is fixed but has no value. Fix any of {names}, and give it.", f"{pointer}/fixed"
         )
     counts, is_choice = _counts(component, pointer)
-    entry = _in_dimensions(Entry(entry.family, values, fixed, counts, is_choice, pointer=pointer), d)
+    entry = _in_dimensions(Entry(entry.family, values, fixed, counts, is_choice, False, pointer, from_data), d)
     _require(entry, [parameter for parameter in entry.family.parameters if parameter.given])
     return entry
 

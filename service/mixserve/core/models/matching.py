@@ -35,7 +35,7 @@ def nearest(family: Family, wanted: Sequence[Values], found: Sequence[Values], s
 def arrange(blueprint: Blueprint, found: Sequence[Values], spread: Floats, from_start: bool) -> list[int]:
     """For each place, the component that goes there.
 
-    A place with a start gets the component that grew from it, or else the nearest. The others are sorted by mean.
+    A place with a start gets the nearest, unless the fit grew from a complete start. The others are sorted by mean.
     """
     order = list(range(len(found)))
     for kind in set(blueprint.kinds):

@@ -80,8 +80,13 @@ def _refuse_impossible(intake: Intake, scoring: Scoring, lower: Floats, upper: F
         lower == upper, scoring.on_atom(lower) | scoring.has_density(lower), scoring.meets(lower, upper)
     )
     if (impossible := intake.informative() & ~possible).any():
-        mend = "Add a family that can, such as normal or point_mass; give the resolution; or remove it."
-        intake.refuse(impossible, f"is one that no component can produce. {mend}")
+        taken = "; ".join(support.describe() for support in (scoring.discrete + scoring.continuous)[:6])
+        mend = (
+            "Add a family that can, or remove it."
+            if scoring.resolution
+            else "Add a family that can, remove it, or give the resolution if it is rounded."
+        )
+        intake.refuse(impossible, f"is one that no component can produce: they take {taken}. {mend}")
 
 
 def _with_widths(cells: Piece) -> Piece:

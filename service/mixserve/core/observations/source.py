@@ -26,17 +26,17 @@ _TASK_CELLS = 1 << 21
 """Numbers that a thread reads between looks at the cancellation."""
 
 
-def _off_atoms(scoring: Scoring, in_order: bool, most: int, part: Partition) -> tuple[Piece, bool]:
-    """A fair sample of the values whose step is sought, and whether a value was left out for having no density."""
+def _off_atoms(scoring: Scoring, in_order: bool, most: int, part: Partition) -> tuple[Piece, float]:
+    """A fair sample of the values whose step is sought, and the weight left out for having no density."""
     rest = points = part.tidy(scoring, in_order)[0][0]
     if not scoring.discrete:
         rest = points.take(scoring.has_density(points.columns[0]))
-    any_without_density = len(rest) < len(points)
+    without_density = 0.0 if rest is points else points.total_weight() - rest.total_weight()
     if len(rest) > most:
         each = rest.total_weight() / most
         drawn = draw_rows(rest, each, np.random.default_rng(0))
         rest = replace(drawn, weights=drawn.all_weights() * each)
-    return rest, any_without_density
+    return rest, without_density
 
 
 def _sticks_out(resolution: float, part: Partition) -> bool:
@@ -76,6 +76,7 @@ class Source:
         self.summary = merge(summaries)
         check_observed(self.summary)
         self.scoring = Scoring((), ())
+        self.weight_without_density = 0.0
         self._in_order = False
         self._shards: list[Shards] = []
 
@@ -116,6 +117,7 @@ class Source:
         most = max(20_000 // self._part_count, 200)
         samples, left_out = zip(*self._map_parts(partial(_off_atoms, scoring, self._in_order, most)), strict=True)
         rest = collapse(join(samples)) if len(samples) > 1 else samples[0]
+        self.weight_without_density = sum(left_out)
         if not scoring.discrete and not (any(left_out) and len(rest)):
             return 0.0
         if not len(rest):

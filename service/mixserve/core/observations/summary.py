@@ -141,6 +141,8 @@ def check_spread(summary: Summary, correlated: bool) -> None:
             else "The data are constant"
         )
         mend = "Leave such columns out." if summary.dimensions > 1 else "Give at least two different values."
+        if summary.n == 1 and summary.dimensions > 1:
+            mend = "There is only one row: give each observation a row, or send a flat list of values."
         raise InputError(f"{what}, so the variance is 0 and the likelihood has no maximum. {mend}", "/data")
     if not correlated or summary.dimensions == 1:
         return

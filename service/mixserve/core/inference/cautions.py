@@ -1,0 +1,69 @@
+"""Warnings about a fit that is sound as it stands, but that a caller would misread."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from mixserve.core.fitting.em import SPIKE, Fit
+from mixserve.core.fitting.passes import log_densities
+from mixserve.core.fitting.problem import Problem
+from mixserve.core.fitting.report import flaw_notices
+from mixserve.core.fitting.selection import Selection, Shape
+from mixserve.core.kernels.structs import WINDOWS
+from mixserve.core.observations.source import Source
+from mixserve.core.results import Notice
+
+_UNSEEN = math.log(1e-6)
+
+
+def unbounded(problem: Problem, fit: Fit) -> Iterator[Notice]:
+    """Incomplete data may leave the likelihood rising for ever, so that a run ends wherever its gains fade."""
+    windows = (
+        [piece for piece in problem.ground.sample.pieces if piece.kind == WINDOWS]
+        if problem.summary.is_truncated
+        else []
+    )
+    if windows and max(np.max(log_densities(fit.blueprint, fit.theta, piece)) for piece in windows) < _UNSEEN:
+        cause = "The model puts nearly all its probability outside the truncation windows"
+    elif problem.summary.has_intervals and abs(fit.log_likelihood) < 1e-5 and fit.blueprint.n_parameters:
+        cause = "The intervals all overlap, and the model puts all its probability there"
+    else:
+        return
+    message = f"{cause}. The maximum may lie at infinity, so the parameters say little. Try another family."
+    yield Notice(code="parameter_at_limit", message=message)
+
+
+def about_choice(problem: Problem, selection: Selection, shape: Shape, fit: Fit) -> Iterator[Notice]:
+    for entry, count in zip(problem.entries, shape.counts, strict=True):
+        if len(entry.counts) > 2 and count == entry.counts[-1]:
+            message = f"{count} {entry.family.name} components, the most allowed, fit best. Try a higher max_count."
+            yield Notice(code="count_at_limit", message=message)
+    for other, contender in selection.tried.items() if fit.is_sound else ():
+        spikes = max(sum(other.counts) - sum(shape.counts), 1)
+        if (
+            contender.fit
+            and not contender.fit.is_sound
+            and contender.fit.log_likelihood > fit.log_likelihood + SPIKE * spikes
+        ):
+            flawed = contender.fit if contender.fit.flaws else problem.finish(contender.search, -math.inf)
+            values = flawed.blueprint.decode(flawed.theta) if flawed else []
+            for notice in (
+                flaw_notices(flawed, values, problem.summary, problem.source.scoring.resolution) if flawed else ()
+            ):
+                flaw = notice["message"].partition(". ")[0]
+                message = (
+                    f"{sum(other.counts)} components fit far better, but not soundly. {flaw}. "
+                    "Add a uniform for outliers, or a point_mass for a value that repeats."
+                )
+                yield Notice(code="better_but_degenerate", message=message)
+                return
+
+
+def rounded_to_the_edge(source: Source) -> Iterator[Notice]:
+    if (share := source.weight_without_density / source.summary.n) > 0.25:
+        message = (
+            f"{share:.0%} of the values have no density, as 0 has none under a gamma, and were taken as rounded to "
+            f"{source.scoring.resolution:g}. If they are exact, add a point_mass."
+        )
+        yield Notice(code="taken_as_rounded", message=message)
