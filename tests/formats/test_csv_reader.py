@@ -93,7 +93,8 @@ def test_forms_of_one_column(form):
         ("x;y\n1.234,5;1.234\n7;987\n", [[1234.5, 1234], [7, 987]]),
         ("x;y\n1.234;2.5\n2.345;3\n", [[1.234, 2.5], [2.345, 3]]),
         ("x;y\n1.2340;2\n2.345;3\n", [[1.234, 2], [2.345, 3]]),
-        ("id,1,2\nA,3.5,4.5\nB,1.5,2.5\n", [[3.5, 4.5], [1.5, 2.5]]),
+        ("name,x\nAnn,1\nMax,2\nBo,4\n", [1, 2, 4]),
+        ("grade,x\naverage,1\ngood,2\naverage,4\n", [1, 2, 4]),
         ("#1,3.5\n#2,4.5\n", [3.5, 4.5]),
         ("x\n1.234\n2.500\n", [1.234, 2.5]),
         ("a;b\n1,234;0,5\n2,500;7\n", [[1.234, 0.5], [2.5, 7]]),
@@ -104,7 +105,7 @@ def test_forms_of_one_column(form):
         ("Log,\nx,y\n1,2\n3,4\n", [[1, 2], [3, 4]]),
         ("land,2019,2020\nA,3.5,4\nB,1,2\n", [[3.5, 4], [1, 2]]),
         ("1999,3.5\n2000,4\n", [[1999, 3.5], [2000, 4]]),
-        ("0,1\n3.5,4.5\n1.5,2.5\n", [[3.5, 4.5], [1.5, 2.5]]),
+        ("0,1,2,3\n3.5,4.5,1.5,2.5\n", [[3.5, 4.5, 1.5, 2.5]]),
         (",0\n0,3.5\n1,4.5\n", [3.5, 4.5]),
         ('"","x"\n"1",3.5\n"2",4.5\n', [3.5, 4.5]),
         ("Unnamed: 0,x\n0,3.5\n1,4.5\n", [3.5, 4.5]),
@@ -158,6 +159,15 @@ def test_values(text, values):
         ('x,note\n1,a\n2,"b\n3,c\n4,d\n', ["Line 3", "quote"]),
         ("item,x\na,1\nb,2\nTotal,3\n", ["Line 4", "totals"]),
         ("x\n" + "2.5\n3\n" * 6 + "33\n", ["Line 14", "totals"]),
+        ("n,x\na,12.5\nb,13.1\nc,17.9\nTotal,43.5\nSource: lab,\n", ["Line 5", "totals"]),
+        ("n,x\na,1\nb,2\nc,6\n\nMean,3\nSD,2.6\n", ["Line 6", "totals"]),
+        ("n,x\n" + "a,1\n" * 50 + "Total,69.1\nCount,5\n", ["Line 52", "totals"]),
+        ("n,x\na,1\nb,2\nMin,1\nMax,2\n", ["Line 4", "totals"]),
+        ("n,x\nTotal,50\n" + "a,1\n" * 50, ["Line 2", "totals"]),
+        ("n,x\n" + "a,1.5\n" * 8 + ",12\nSource: lab,\n", ["Line 10", "totals"]),
+        ("0,1\n0.1,0.905\n0.2,0.819\n0.3,0.741\n", ["Line 1", "names, or as data"]),
+        ("A,1,2\nB,3.5,4.5\nC,1.5,2.5\n", ["Line 1", "names, or as data"]),
+        ("site,massnorth,1.1north,2.0", ["--data-binary"]),
         ("x y\n100 200\n300 400\n", ["no column of numbers", "'100 200'"]),
         ("x,y\n", ["no rows"]),
         ("\n\n", ["no rows"]),
@@ -182,6 +192,16 @@ def test_what_was_assumed_is_said():
 def test_named_columns_settle_where_the_header_is():
     assert read("Field log\nmass\n1\n2\n", columns=["MASS"]).data.values.tolist() == [1, 2]
     assert read("10,20\n1,2\n3,4\n", columns=["20"]).data.values.tolist() == [2, 4]
+
+
+def test_named_columns_settle_a_first_line_that_counts():
+    assert read("0,1\n0.1,0.9\n0.2,0.8\n", columns=["1"]).data.values.tolist() == [0.9, 0.8]
+    assert read("0,1\n0.1,0.9\n0.2,0.8\n", columns=["column2"]).data.values.tolist() == [1, 0.9, 0.8]
+
+
+def test_a_summary_is_found_across_blocks(monkeypatch):
+    monkeypatch.setattr(csv_reader, "_BLOCK_BYTES", 16)
+    assert "Line 42 " in refusal("n,x\n" + "a,1\n" * 40 + "Mean,1\nSource: lab,\nSpring 2020,\n")
 
 
 def test_a_long_file_is_checked_to_its_end():

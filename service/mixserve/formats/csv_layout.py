@@ -220,7 +220,17 @@ def _names_are_numbers(first: Row, rest: list[Row], wanted: set[str]) -> bool:
     names, counting = list(numbers.values()), [str(number) for number in range(len(numbers) + 1)]
     if first.cells == ["", *counting[:-1]]:
         return bool(rest) and rest[0].cells[0] == "0"
-    return len(names) > 1 and names in (counting[:-1], counting[1:]) and sum(map(str.isdigit, below)) < len(below) / 2
+    if len(names) < 2 or names not in (counting[:-1], counting[1:]) or sum(map(str.isdigit, below)) >= len(below) / 2:
+        return False
+    if len(names) > 3:  # no observation counts that far by chance
+        return True
+    if wanted:  # and they are not in this row
+        return False
+    raise InputError(
+        f"Line {first.line}, {quote(','.join(first.cells))}, can be read two ways: as column names, or as data. "
+        "If it is data, put a line of names above it; if not, use words as the names.",
+        "/data",
+    )
 
 
 def _is_one_column(text: str, header: Row | None, first: Row) -> bool:

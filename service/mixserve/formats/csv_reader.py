@@ -29,11 +29,25 @@ from mixserve.formats.errors import TooLarge
 from mixserve.formats.table import Roles, Table, quote
 
 _BLOCK_BYTES = 1 << 20
-_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average)\s*:?", re.IGNORECASE)
+_EDGE_ROWS = 20
+"""How far from the top and the bottom of a table its summary rows are looked for."""
+_SUMMARY = re.compile(
+    rb"(?:(?P<sure>(?:grand|sub)?[ -]?totals?|sum|summe|gesamt|mean|average|avg|median|mittelwert|variance"
+    rb"|std|std?\.? ?dev|standard (?:deviation|error))|sd|sem|n|count|min|max|minimum|maximum)\.?(?: ?\(.*\))?\s*:?",
+    re.IGNORECASE,
+)
+"""A label that is not `sure` may be a name, like Max or SD, so it takes two of them."""
+_ONE_LINE = re.compile(rb"[^\x00-\x08\r\n]+")
 _ASCII_PADDING = "".join(filter(str.isascii, PADDING))
 
 
 def read_csv(body: memoryview, roles: Roles) -> Table:
+    if len(body) < HEAD_BYTES and _ONE_LINE.fullmatch(body):
+        raise InputError(
+            "The file has no line end. Send one observation a line, and with curl use --data-binary, since -d drops "
+            "the line ends.",
+            "/data",
+        )
     layout = find_layout(bytes(body[:HEAD_BYTES]), roles.names())
     return read_rows(body[layout.start :], layout, roles, layout.first_line)
 
@@ -107,19 +121,23 @@ class _CsvSource:
         self.max_rows = min(line - first_line, len(body) // len(self.names)) + 1
         self._first_rows = [0]
         self._first_cells: list[pa.Array] = []
-        self._last_cells: list[pa.Array] = []
+        self._top: list[pa.Array] = []
+        self._bottom: list[pa.Array] = []
 
     def other_type(self, column: int) -> None:
         return None
 
     def batches(self, columns: list[int]) -> Iterator[Sequence[pa.Array]]:
-        self._first_rows, self._first_cells = [0], []
+        self._first_rows, self._first_cells, self._bottom = [0], [], []
         for block, line in self._blocks:
             cells = self._split(block, line)
             self._first_rows.append(self._first_rows[-1] + len(cells[0]))
             if len(cells[0]):
                 used = [cells[column] for column in columns]
-                self._first_cells, self._last_cells = self._first_cells or used, cells
+                self._first_cells, self._top = self._first_cells or used, self._top or cells
+                if self._bottom and len(cells[0]) < _EDGE_ROWS:
+                    cells = [pa.concat_arrays(parts) for parts in zip(self._bottom, cells, strict=True)]
+                self._bottom = cells
                 yield used
 
     def numbers(self, cells: pa.Array, open_end: float | None) -> Numbers:
@@ -167,14 +185,18 @@ class _CsvSource:
             )
 
     def refuse_totals(self, table: Table) -> None:
-        """Refuses a last row that sums up the others, by its label or by its values."""
-        labels = [(str(column[-1].as_buffer(), "utf-8", "replace"), column) for column in self._last_cells]
-        labelled = any(_TOTAL.fullmatch(label) and pc.equal(column, label).true_count == 1 for label, column in labels)
-        values = table.data.values
-        if labelled or (values is not None and any(map(_ends_in_sum, np.atleast_2d(values.T)))):
+        """Refuses a row that sums up the others, known by its label or by its values."""
+        count = self._first_rows[-1]
+        rows = [row for cells in self._top for row in _summary_rows(cells, 0)]
+        if count > _EDGE_ROWS:
+            for cells in self._bottom:
+                rows += [count - len(cells) + row for row in _summary_rows(cells, max(len(cells) - _EDGE_ROWS, 0))]
+        if (values := table.data.values) is not None:
+            rows += filter(None, map(_row_of_sum, np.atleast_2d(values.T)))
+        if rows:
             raise InputError(
-                f"Line {self._line(self._first_rows[-1] - 1):,} looks like a row of totals, not an observation. "
-                "Remove it or, if it is one, move it up.",
+                f"Line {self._line(min(rows)):,} looks like a row of totals or statistics, not an observation. Remove "
+                "all such rows. If it is an observation, change its label or, if it has none, move it up.",
                 "/data",
             )
 
@@ -232,10 +254,23 @@ class _CsvSource:
         return next(islice(lines, row - self._first_rows[number], None), first_line)
 
 
-def _ends_in_sum(column: np.ndarray) -> bool:
-    """Chance does not make a value equal to the sum of many others, each far smaller."""
-    last, rest = column[-1], column[:-1]
-    if len(rest) < 8 or not 4 * np.fmax.reduce(np.abs(rest[-1000:])) < abs(last):
-        return False
+def _summary_rows(cells: pa.Array, start: int) -> list[int]:
+    """The rows, of those from `start`, that are labelled as a summary. A label that recurs is a category."""
+    labels = cells[start : start + _EDGE_ROWS].view(pa.binary()).to_pylist()
+    found = {
+        row: match
+        for row, match in enumerate(map(_SUMMARY.fullmatch, labels), start)
+        if match and pc.equal(cells, cells[row]).true_count == 1
+    }
+    return list(found) if len(found) > 1 or any(match["sure"] for match in found.values()) else []
+
+
+def _row_of_sum(column: np.ndarray) -> int | None:
+    """Chance does not make a value equal to the sum of many above it, each far smaller."""
+    bottom = np.fmax(np.abs(column[-_EDGE_ROWS:]), 0)
+    row = len(column) - len(bottom) + int(bottom.argmax())
+    total, above = column[row], column[:row]
+    if row < 8 or not np.fmax.reduce(np.abs(above[-1000:])) < abs(total) / 4:
+        return None
     with np.errstate(all="ignore"):
-        return bool(abs(np.sum(rest, where=~np.isnan(rest)) - last) <= 1e-9 * abs(last))
+        return row if abs(np.sum(above, where=~np.isnan(above)) - total) <= 1e-9 * abs(total) else None

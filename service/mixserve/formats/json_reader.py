@@ -37,7 +37,7 @@ def read_json(body: bytes | bytearray, max_arrays: int = 100) -> Any:
         position = error.pos
         for array in arrays:
             position += array.end - array.start - len("NaN") if array.start < position else 0
-        mend = "Correct it; or, to send a table, set the Content-Type (such as text/csv)."
+        mend = "Correct it; or, to send a table, set the Content-Type (such as text/csv) and use curl --data-binary."
         raise Unreadable(f"The body is not valid JSON at byte {position}: {error.msg}. {mend}") from None
     except RecursionError:
         raise TooLarge(TOO_DEEP) from None
