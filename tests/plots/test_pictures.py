@@ -17,7 +17,7 @@ from PIL import Image
 from mixserve.core import Data, InputError, simulate
 from mixserve.core.families import FAMILIES
 from mixserve.core.families.base import Domain
-from mixserve.plots import plot
+from mixserve.plots import lines, plot
 
 KINDS = ["mixture", "components", "cdf"]
 NORMAL = {"components": [{"family": "normal", "mean": 2, "variance": 1}]}
@@ -175,3 +175,18 @@ def test_extreme_input_is_drawn_or_refused(model, data, reference, kind, scale, 
     with suppress(InputError):
         svg = plot(model, data, reference, kind, scale=scale, resolution=resolution)
         assert "x" in texts(svg) and len(svg) < 1_000_000 and b"nan" not in svg
+
+
+@pytest.mark.parametrize(
+    "components, least, most",
+    [
+        ([{"family": "normal", "weight": 0.5, "mean": mean, "variance": 0.25} for mean in (2, 12)], 0.399, 0.45),
+        ([{"family": "normal", "weight": 0.5, "mean": mean, "variance": 0.01} for mean in (2, 12)], 1.99, 2.2),
+        ([{"family": "gamma", "shape": 0.5, "rate": 0.1}], 0.1, 1),
+    ],
+)
+def test_peaks_are_shown_whole_and_poles_are_cut(monkeypatch, components, least, most):
+    tops = []
+    monkeypatch.setattr(lines, "set_y", lambda axes, low, high, pixels: tops.append(high))
+    plot({"components": components}, Data(np.array([1.1, 2.0, 3.2, 11.4, 12.1, 13.0])))
+    assert least < tops[0] < most

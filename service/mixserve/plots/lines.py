@@ -16,7 +16,9 @@ _CENSORED = {"facecolor": "#f3f5f7", "edgecolor": "#aab2bd", "hatch": "/////", "
 _DIAMOND = {"marker": "D", "markerfacecolor": "none", "markeredgecolor": INK, "markeredgewidth": 0.9, "linestyle": ""}
 _WIDEST_BAR = 60
 _TALLEST = 2
-"""A curve is cut off at this many times the tallest bin, since a density may have no bound."""
+"""A curve that is still climbing at this many times the tallest bin is cut off, since a density may have no bound."""
+_TALLEST_SUMMIT = 25
+"""One that levels off is shown whole, unless it is a spike that would flatten all else."""
 
 
 def draw_layer(
@@ -44,13 +46,21 @@ def draw_layer(
     tallest = _draw_data(sheet, axes, *ends, bars, "Data, by posterior" if only else "Data")
     shown = [heights for heights in (model, reference) if heights]
     tallest = max(tallest, *(float(heights.in_bins.sum(axis=0).max()) for heights in shown))
-    peak = max(float(heights.at_x.sum(axis=0).max()) for heights in shown)
-    top = max(tallest, peak if peak <= _TALLEST * tallest else 1.2 * tallest, 1e-200) * 1.07
+    top = max(tallest, *(_reach(heights.at_x.sum(axis=0), tallest) for heights in shown), 1e-200) * 1.07
     set_y(axes, 0, top, size[1])
     if layer.is_mass:
         _draw_stems(sheet, axes, x, model, reference, spacing / per_pixel, bool(only))
     else:
         _draw_curves(sheet, axes, x, model, reference, 2 * top, bool(only))
+
+
+def _reach(curve: Floats, tallest: float) -> float:
+    """The height up to which a curve is shown."""
+    if curve.max() <= _TALLEST * tallest:
+        return float(curve.max())
+    beside = np.maximum(np.r_[0, curve[:-1]], np.r_[curve[1:], 0])
+    summit = float(curve.max(where=(beside <= curve) & (beside > 0.9 * curve), initial=0))
+    return max(1.2 * tallest, summit if summit <= _TALLEST_SUMMIT * tallest else 0)
 
 
 def _parted(layer: Layer, pixels: float) -> tuple[Floats, Floats]:
