@@ -9,9 +9,9 @@ from mixserve.core.errors import InputError
 from mixserve.formats.json_reader import read_json
 from mixserve.formats.tables import Roles, read_table
 from mixserve.limits import check_limit
-from mixserve.schemas.base import Schema, quoted
+from mixserve.schemas.base import Schema, not_a_field, quoted
 from mixserve.schemas.data import ColumnRoles, GroupRoles, Loaded
-from mixserve.schemas.requests import Batch
+from mixserve.schemas.requests import Batch, BatchDefaults
 from mixserve.settings import Settings
 
 Request = TypeVar("Request", bound=Schema)
@@ -41,6 +41,16 @@ def from_table(
     """`options` hold the roles of the columns and the other fields of the request. A batch has an item per group."""
     fields, is_batch = dict(options), issubclass(schema, Batch)
     roles_schema = GroupRoles if is_batch else ColumnRoles
+    known = roles_schema.model_fields | (BatchDefaults if is_batch else schema).model_fields
+    for name in fields:
+        if name not in known and name not in schema.model_fields:
+            raise InputError(not_a_field(name, known), "/" + name[:40].replace("~", "~0").replace("/", "~1"))
+    if is_batch and "group_by" not in fields:
+        raise InputError(
+            "A batch fits each group of a table's rows. Name the column of group labels with `group_by`, or send the "
+            "table to /fit/mixture for a single fit.",
+            "/group_by",
+        )
     roles = roles_schema.model_validate(_take(fields, roles_schema.model_fields))
     table = read_table(body, media_type, Roles(**dict(roles)), settings.max_body_size)
     if not is_batch:

@@ -175,3 +175,39 @@ def test_only_configured_origins_get_access(client, make_client):
     assert opened.options("/fit/normal", headers=preflight).headers[allowed] == "https://lab.example"
     assert opened.get("/families", headers=origin).headers[allowed] == "https://lab.example"
     assert allowed not in opened.get("/families", headers={"origin": "https://other.example"}).headers
+
+
+@pytest.mark.parametrize(
+    "model, words",
+    [
+        ({"components": [{"family": "gamma", "shape": 2, "scale": 3}]}, "rate = 1/scale"),
+        ({"components": [{"family": "exponential", "scale": 3}]}, "rate = 1/scale"),
+        ({"components": [{"family": "lognormal", "mean": 3}]}, "ln(mean)"),
+        ({"components": [{"family": "lognormal", "sigma": 3}]}, "sd of the logarithm"),
+        ({"components": [{"family": "normal", "mean": 0, "sd": 3}]}, "variance = sd²"),
+        ({"components": ["gamma"]}, '{"family": "gamma"}'),
+        ({"converged": True, "model": MODEL}, "only its `model`"),
+    ],
+)
+def test_a_model_in_other_terms_is_told_what_to_send(client, model, words):
+    assert words in refusal(client.post("/simulate", json={"model": model, "n": 1}), 422)["detail"]
+
+
+@pytest.mark.parametrize(
+    "path, words",
+    [
+        ("/fit/mixture?column=x", "Did you mean 'columns'"),
+        ("/fit/batch?colums=x", "Did you mean 'columns'"),
+        ("/fit/normal?zzz=x", "lower, upper"),
+        ("/fit/mixture?group_by=g", "/fit/batch"),
+        ("/fit/batch", "column of group labels"),
+        ('/fit/mixture?components=["normal","gamma"]', '{"family": "normal"}'),
+    ],
+)
+def test_the_options_of_a_table_are_explained(client, path, words):
+    response = client.post(path, content="g,x\na,1\na,2\n", headers={"content-type": CSV})
+    assert words in refusal(response, 422)["detail"]
+
+
+def test_a_flattened_table_with_no_type_is_told_of_data_binary(client):
+    assert "--data-binary" in refusal(client.post("/fit/normal", content="g,xa,1a,2"), 400)["detail"]

@@ -184,7 +184,7 @@ def test_groups_of_a_table(client):
     answer = client.post("/fit/batch?group_by=site&components=1", content=body, headers={**headers, "accept": CSV})
     rows = [(row["id"], row["mean"], bool(row["problem"])) for row in csv.DictReader(io.StringIO(answer.text))]
     assert rows == [("b", "2", False), ("'=a", "7", False), ("c", "", True)]
-    assert "/group_by" in client.post("/fit/batch", content=body, headers=headers).json()["detail"]
+    assert "`group_by`" in client.post("/fit/batch", content=body, headers=headers).json()["detail"]
 
 
 def test_studies_as_tables(client):

@@ -1,5 +1,6 @@
 """What all schemas share."""
 
+from collections.abc import Collection
 from difflib import get_close_matches
 from functools import cache
 from typing import Annotated, Any, TypeVar
@@ -28,6 +29,26 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 40 else text[:40] + "…")
 
 
+_SD = ("sd", "sigma", "std", "stdev", "std_dev", "standard_deviation")
+_CONVERSIONS = (
+    (("scale",), "rate", "Give rate = 1/scale."),
+    ((*_SD, "scale"), "variance", "Give variance = {}²."),
+    (("mean",), "log_mean", "Give log_mean, the mean of the logarithm: ln(mean) - log_variance/2."),
+    (("variance",), "log_variance", "Give log_variance, the variance of the logarithm: ln(1 + variance/mean²)."),
+    ((*_SD, "sdlog", "log_sd"), "log_variance", "Give log_variance: the square of the sd of the logarithm."),
+)
+"""Names in use elsewhere, the field here, and how the value changes: a mere new name would give a wrong model."""
+
+
+def not_a_field(name: str, known: Collection[str]) -> str:
+    mends = [mend.format(name) for names, field, mend in _CONVERSIONS if name in names and field in known]
+    if name == "group_by":
+        mends.append("To fit each group of a table, send the table to /fit/batch.")
+    mends += [f"Did you mean {near!r}?" for near in get_close_matches(name[:40], known, 1)]
+    mends.append(f"The fields here are {', '.join(known)}.")
+    return f"{quoted(name)} is not a field here. {mends[0]}"
+
+
 @cache
 def _field_names(schema: type[BaseModel]) -> dict[str, None]:
     return dict.fromkeys(schema.model_fields)
@@ -44,9 +65,7 @@ class Schema(BaseModel):
         known = _field_names(cls)
         for name in given if isinstance(given, dict) else ():
             if name not in known:
-                near = get_close_matches(name[:40], known, 1)
-                mend = f"Did you mean {near[0]!r}?" if near else f"The fields here are {', '.join(known)}."
-                raise Fault(f"{quoted(name)} is not a field here. {mend}", name[:40])
+                raise Fault(not_a_field(name, known), name[:40])
         return given
 
 

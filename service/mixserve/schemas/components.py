@@ -4,11 +4,11 @@ from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, create_model
+from pydantic import BeforeValidator, Discriminator, Field, Tag, create_model, model_validator
 
 from mixserve.core.families import FAMILIES
 from mixserve.core.families.base import Domain, Family, Parameter
-from mixserve.schemas.base import Count, Items, Natural, Schema
+from mixserve.schemas.base import Count, Fault, Items, Natural, Schema
 
 # The core checks the ranges, for every caller. Here they only describe.
 _TYPES: dict[Domain, tuple[Any, dict[str, Any]]] = {
@@ -80,8 +80,15 @@ def _normal_of_rows(given: Any) -> Any:
     return given
 
 
+def _refuse_bare_name(given: Any) -> Any:
+    if isinstance(given, str):
+        raise Fault(f'Expected an object, such as {{"family": "{given if given in FAMILIES else "normal"}"}}.')
+    return given
+
+
 def _by_family(classes: dict[str, Any]) -> Any:
-    return Annotated[reduce(or_, classes.values()), Field(discriminator="family"), BeforeValidator(_normal_of_rows)]
+    checks = BeforeValidator(_normal_of_rows), BeforeValidator(_refuse_bare_name)
+    return Annotated[reduce(or_, classes.values()), Field(discriminator="family"), *checks]
 
 
 if TYPE_CHECKING:
@@ -106,3 +113,10 @@ class Model(Schema):
     """A mixture. A fit returns one, and every other route takes it unchanged."""
 
     components: Items[AnyComponent] = Field(min_length=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_whole_fit(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "model" in given:
+            raise Fault("This looks like a whole fit result. Send only its `model`.")
+        return given
