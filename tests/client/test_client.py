@@ -234,3 +234,15 @@ def test_importing_it_is_light():
     heavy = "{'numba', 'matplotlib', 'pyarrow', 'fastapi', 'scipy'}"
     code = f"import sys, mixserve.client; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_a_fit_brings_its_columns_and_resolution(mixserve, tmp_path):
+    frame, path = pd.DataFrame({"age": ROWS[:, 1], "length": X.round(1)}), tmp_path / "fish.csv"
+    frame.to_csv(path, index=False)
+    fit = mixserve.fit_mixture(path, 1, columns=["length"], resolution=0.1)
+    for table in (path, frame):
+        assert b">length<" in mixserve.plot(fit, table)
+        assert mixserve.evaluate(fit, table).log_likelihood == pytest.approx(fit.log_likelihood)
+    assert b">age<" in mixserve.plot(fit, path, columns=["age"])
+    with pytest.raises(FileNotFoundError):
+        mixserve.plot(fit, tmp_path / "none.csv")

@@ -1,6 +1,7 @@
 """Each route as a function that describes a call. The clients turn them into methods."""
 
 import gc
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -61,6 +62,16 @@ def _model(given: AnyModel | None) -> Any:
     return given.get("model", given) if isinstance(given, Mapping) else getattr(given, "model", given)
 
 
+def _as_fitted(fit: AnyModel, data: AnyData, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options, with a fit result's resolution and columns where they give none."""
+    known = dict(fit) if isinstance(fit, Mapping | BaseModel) else {}
+    fitted = {"resolution": known.get("resolution") or None}
+    is_table = isinstance(data, str | os.PathLike) or hasattr(data, "columns")
+    if is_table and len(known.get("columns") or ()) == known.get("dimensions") and "lower" not in options:
+        fitted["columns"] = known["columns"]
+    return {**fitted, **options}
+
+
 def _components(given: Components) -> Any:
     return parse_components(given) if isinstance(given, str) else given
 
@@ -103,7 +114,7 @@ def evaluate(
     model: AnyModel, data: AnyData = None, probabilities: Any = None, **options: Unpack[kinds.EvaluateOptions]
 ) -> Call[responses.Evaluation]:
     """Densities, tails and posteriors of data; quantiles and tail means of probabilities."""
-    fields = {"model": _model(model), "data": data, "probabilities": probabilities, **options}
+    fields = {"model": _model(model), "data": data, "probabilities": probabilities, **_as_fitted(model, data, options)}
     return _post("evaluate", responses.Evaluation, fields)
 
 
@@ -116,7 +127,7 @@ def plot(
     **options: Unpack[kinds.PlotOptions],
 ) -> Call[bytes]:
     """The bytes of the picture's file."""
-    fields = {"model": _model(model), "data": data, "reference": _model(reference), **options}
+    fields = {"model": _model(model), "data": data, "reference": _model(reference), **_as_fitted(model, data, options)}
     if isinstance(name := getattr(data, "name", None), str) and hasattr(data, "dtype"):  # a series
         fields.setdefault("axis_labels", [name])
     return Call("plot", body_of(fields), bytes, "image/svg+xml" if format == "svg" else f"image/{format}")
