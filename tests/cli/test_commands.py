@@ -15,7 +15,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.servers import free_port
-from mixserve.cli import main
+from mixserve.cli import display, main
 
 MIXSERVE = [sys.executable, "-m", "mixserve"]
 CATCH = "site,mass,count\nnorth,1,1\nnorth,2,1\nnorth,3,2\nsouth,11,1\nsouth,12,1\nsouth,13,2\n"
@@ -192,3 +192,12 @@ def test_a_closed_pipe_ends_it_quietly():
 def test_help_loads_nothing_heavy():
     done = subprocess.run([sys.executable, "-X", "importtime", *MIXSERVE[1:], "--help"], capture_output=True, text=True)
     assert "simulate" in done.stdout and "numpy" not in done.stderr and "pydantic" not in done.stderr
+
+
+def test_a_degenerate_candidate_shows_no_scores(client):
+    fit = client.post(
+        "/fit/mixture", json={"data": [1, 2, 3, 11, 12, 13], "components": [{"family": "normal", "max_count": 2}]}
+    ).json()
+    fit["candidates"].append({**fit["candidates"][0], "counts": [3], "status": "degenerate", "bic": -999})
+    rows = [line.split() for line in display.fit_lines(fit)]
+    assert ["3", fit["covariance_type"], "degenerate", "-", "-", "-", "-"] in rows

@@ -346,3 +346,16 @@ def test_the_api_docs_can_make_a_call(visit, size):
     page.get_by_role("button", name="Try it out").click()
     page.get_by_role("button", name="Execute").click()
     expect(page.locator(".live-responses-table")).to_contain_text('"variance": 5')
+
+
+def test_a_degenerate_candidate_shows_no_scores(page, client):
+    result = client.post("/fit/mixture", json={"data": MASS.tolist()}).json()
+    result["candidates"] = [*result["candidates"][:2], {**result["candidates"][0], "status": "degenerate", "bic": -999}]
+    page.evaluate(
+        """async (fit) => {
+            const { showFit } = await import(new URL("report.js", document.querySelector("script[type=module]").src));
+            showFit({ ...fit, columns: ["mass"] }, {}, []);
+        }""",
+        result,
+    )
+    expect(page.locator("#candidates tr", has_text="degenerate").locator(".number")).to_have_text(["–"] * 5)

@@ -82,7 +82,8 @@ def _candidates(fit: Result) -> list[str]:
             "+".join(map(str, one["counts"])) + " *" * (one is chosen),
             one["covariance_type"],
             one["status"],
-            *(f"{one[score]:.2f}" for score in scores),
+            # A collapsed component makes the likelihood as high as it likes, so such scores compare with nothing.
+            *("-" if one["status"] == "degenerate" and one is not chosen else f"{one[name]:.2f}" for name in scores),
         ]
         for one in candidates
     ]

@@ -70,7 +70,8 @@ function candidateTable(fit, { components = [{ family: "normal" }], criterion = 
     const remarks = [covariance === "auto" && one.covariance_type, one.status !== "converged" && spoken(one.status), one === chosen && "chosen"];
     const name = [parts.join(" + "), ...remarks.filter(Boolean)].join(", ");
     const scores = [one[criterion], one[criterion] - chosen[criterion], ...others.map((name) => one[name]), one.log_likelihood];
-    return Object.assign(row([name], scores.map(score)), { className: one === chosen ? "best" : "" });
+    const isOut = one.status === "degenerate" && one !== chosen;
+    return Object.assign(row([name], scores.map(isOut ? () => "–" : score)), { className: one === chosen ? "best" : "" });
   });
   return table(["Model", criterion.toUpperCase(), "Gap", ...others.map((name) => name.toUpperCase()), "Log-likelihood"], [rows], 1);
 }
