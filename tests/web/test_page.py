@@ -348,7 +348,8 @@ def test_the_api_docs_can_make_a_call(visit, size):
     expect(page.locator(".live-responses-table")).to_contain_text('"variance": 5')
 
 
-def test_a_degenerate_candidate_shows_no_scores(page, client):
+def test_a_degenerate_candidate_shows_no_scores(visit, client):
+    page = visit()
     result = client.post("/fit/mixture", json={"data": MASS.tolist()}).json()
     result["candidates"] = [*result["candidates"][:2], {**result["candidates"][0], "status": "degenerate", "bic": -999}]
     page.evaluate(
