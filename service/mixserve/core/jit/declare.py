@@ -6,13 +6,11 @@ from functools import cached_property
 from typing import Annotated, Any, ClassVar, TypeVar, cast
 
 import numpy as np
-from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 from numpy.typing import NDArray
 
-from mixserve.core.jit.library import addresses
+from mixserve.core.jit import library
 
-LANES = 8 if __cpu_features__.get("AVX512F") else 4
-"""Doubles in a vector register."""
+LANES = library.LANES
 BLOCK = 8 * LANES
 """Observations that a pass handles at once: eight registers, enough to hide the latency of a multiply-add."""
 
@@ -84,7 +82,7 @@ class Kernel:
 
     @cached_property
     def address(self) -> int:
-        return addresses()[self.symbol]
+        return library.addresses()[self.symbol]
 
     @cached_property
     def _native(self) -> Callable[..., Any]:

@@ -11,7 +11,12 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
+
 from mixserve.core.control import Workers, all_cores
+
+LANES = 8 if __cpu_features__.get("AVX512_SKX") else 4
+"""Doubles in a vector register."""
 
 Compiled = tuple[int, str, str, bytes]
 """A kernel's place in the link order, its symbol, Numba's name for it, and its object code."""
@@ -27,7 +32,7 @@ def cache_file() -> Path:
     """Named by all that the code depends on, so that an edit or another CPU never meets a stale file."""
     import llvmlite.binding as llvm
 
-    cpu = (llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+    cpu = (llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), LANES)
     digest = hashlib.sha256(repr((cpu, llvm.llvm_version_info)).encode())
     for folder in ("jit", "families", "kernels"):
         for source in sorted((_CORE / folder).glob("*.py")):
