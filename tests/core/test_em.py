@@ -157,3 +157,11 @@ def test_a_cancelled_fit_stops():
     deadline = time.monotonic() + 0.05
     with pytest.raises(Cancelled):
         fit_mixture(OVERLAPPING, 6, FitOptions(tolerance=0, max_iterations=10**9), CancelledLater())
+
+
+@pytest.mark.parametrize("accelerate", [False, True])
+def test_a_saddle_is_not_taken_for_the_maximum(accelerate):
+    x = np.concatenate([quantile_sample(300, -1.3, 1), quantile_sample(300, 1.3, 1)])
+    start = [bell(0.5, -0.02, x.std()), bell(0.5, 0.02, x.std())]
+    result = fit_mixture(x, start, FitOptions(search="local", accelerate=accelerate, tolerance=1e-3))
+    assert not result["converged"] or of(result, "mean") == approx([-1.3, 1.3], abs=0.05)

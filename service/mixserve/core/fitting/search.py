@@ -239,7 +239,7 @@ class Search:
             sum(0.1 < gap < _NEAR for gap in gaps) / len(gaps),
         )
         doubt = min(near / 0.05, 1) * min(max(0.6 - returned, 0) / 0.4, 1)
-        rugged = 20 * min(count, 16) * (1 + min(self.blueprint.dimensions, 12) / 2)
+        rugged = 26 * min(count, 16) * (1 + min(self.blueprint.dimensions, 12) / 2)
         rivals = sum(o.is_sound and o.log_likelihood > best.log_likelihood - 5 * self._scale for o in self.optima) - 1
         cheap = min(_CHEAP_WORK / (_TYPICAL_PASSES * self._cost), 50 * rivals)
         if self.ground.sample.noise:  # the finer structure of a random sample is its own, not the data's

@@ -8,9 +8,9 @@ is not taken. The same recursion estimates the gain still to come, which is the 
 
 from mixserve.core.jit.declare import LANES, Doubles, Struct, kernel, long_kernel, struct
 from mixserve.core.jit.elementary import INF
-from mixserve.core.jit.vector import absolute, clip, largest, load, maximum, splat, where
+from mixserve.core.jit.vector import absolute, clip, largest, load, maximum, minimum, splat, where
 from mixserve.core.kernels.linear import add_scaled, copy, dot, fill
-from mixserve.core.kernels.steps import Position, maximize, normalize, precondition, survey
+from mixserve.core.kernels.steps import Position, has_twin, maximize, normalize, precondition, survey
 from mixserve.core.kernels.structs import DESCRIPTION_SIZE, MASS, Layout, Shard, Workspace
 from mixserve.core.kernels.sweep import sweep
 
@@ -27,6 +27,8 @@ _CAUTION = 0.02
 """The estimate of the gain misses directions that no step has tried, so it must stay this far under the tolerance..."""
 _CALM_STEPS = 3
 """...for this many steps."""
+_NEAR_SADDLE = 1e-9
+"""The most gain to stop at while two components nearly coincide. They may yet part, ever so slowly at first."""
 _HEADER = 48
 
 
@@ -217,6 +219,14 @@ def _is_growing(layout: Layout, position: Position) -> int:
 
 
 @kernel
+def _has_near_twins(layout: Layout, position: Position) -> int:
+    for k in range(layout.count):
+        if layout.members[k].movable and has_twin(layout, position.theta, k, position.units + k * layout.stride, 0.3):
+            return 1
+    return 0
+
+
+@kernel
 def _is_hopeless(layout: Layout, run: Run, rules: Rules) -> int:
     for k in range(layout.count):
         if layout.members[k].shrinks and run.position.statistics[1 + k * (layout.stride + 1) + MASS] < 0.01:
@@ -279,6 +289,8 @@ def advance(layout: Layout, run: Run, rules: Rules) -> None:
         run.gain = 0.5 * dot(run.direction, run.position.gradient, layout.size)
         run.progress = maximum(maximum(gained, run.gain * run.stretch), 0.4 * run.progress)
         goal, growing = _CAUTION * rules.tolerance, _is_growing(layout, run.position)
+        if not rules.racing and run.gain < goal and _has_near_twins(layout, run.position):
+            goal = minimum(goal, _NEAR_SADDLE)
         calm = absolute(run.gain) * run.stretch < goal and gained < rules.tolerance + noise and not growing
         run.calm = run.calm + 1 if calm else 0
         if run.calm >= _CALM_STEPS or (absolute(run.gain) < 1e-8 * goal and not growing and not was_fresh):

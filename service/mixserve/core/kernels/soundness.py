@@ -7,7 +7,6 @@ heaviest value, what the observations would lose without it, and the largest few
 from mixserve.core.jit.declare import BLOCK, LANES, Doubles, kernel, long_kernel
 from mixserve.core.jit.elementary import INF, exp, log, log1p, log_in_range
 from mixserve.core.jit.vector import (
-    absolute,
     allocate,
     any_of,
     largest,
@@ -25,7 +24,7 @@ from mixserve.core.jit.vector import (
 from mixserve.core.kernels.blocks import FAST_CUTOFF, expect, open_workspace, prepare, workspace_size
 from mixserve.core.kernels.linear import fill, symmetric_times
 from mixserve.core.kernels.rows import read_factor
-from mixserve.core.kernels.steps import measure
+from mixserve.core.kernels.steps import has_twin, measure
 from mixserve.core.kernels.structs import (
     CENTRE,
     DESCRIPTION_SIZE,
@@ -144,17 +143,6 @@ def deletion_loss(own: Doubles, n: float) -> float:
 
 
 @kernel
-def _has_twin(layout: Layout, theta: Doubles, k: int, units: Doubles) -> int:
-    for other in range(k):
-        same = layout.members[other].density == layout.members[k].density
-        for j in range(1, layout.stride):
-            same = same and absolute(theta[k * layout.stride + j] - theta[other * layout.stride + j]) <= 0.01 * units[j]
-        if same:
-            return 1
-    return 0
-
-
-@kernel
 def _flaw(layout: Layout, theta: Doubles, k: int, n: float, own: Doubles, spare: Doubles) -> int:
     member, width, mass = layout.members[k], tally_width(layout), own[TALLY_MASS]
     description, units = spare, spare + DESCRIPTION_SIZE
@@ -177,7 +165,7 @@ def _flaw(layout: Layout, theta: Doubles, k: int, n: float, own: Doubles, spare:
     if member.shrinks and 0.5 < mass <= width - LARGEST_LOSSES + 0.5:
         return TOO_FEW
     if (member.movable or layout.leader[k * layout.stride] != FIXED) and (
-        mass <= 0.5 or loss <= 0.1 or _has_twin(layout, theta, k, units)
+        mass <= 0.5 or loss <= 0.1 or has_twin(layout, theta, k, units, 0.01)
     ):
         return REDUNDANT
     for at in range(LARGEST_LOSSES, width):

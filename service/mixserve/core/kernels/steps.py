@@ -101,6 +101,20 @@ def measure(layout: Layout, theta: Doubles, k: int, units: Doubles, description:
 
 
 @kernel
+def has_twin(layout: Layout, theta: Doubles, k: int, units: Doubles, within: float) -> int:
+    """Whether an earlier component of its family lies within that many of component k's units."""
+    for other in range(k):
+        same = layout.members[other].density == layout.members[k].density
+        for j in range(1, layout.stride):
+            same = (
+                same and absolute(theta[k * layout.stride + j] - theta[other * layout.stride + j]) <= within * units[j]
+            )
+        if same:
+            return 1
+    return 0
+
+
+@kernel
 def _weight_gradient(layout: Layout, position: Position) -> None:
     sums, width = position.statistics + 1, layout.stride + 1
     surplus = 0.0
