@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mixserve import core, plots
+from mixserve.backends import batches
 from mixserve.core.control import Control
 from mixserve.core.data import Data
 from mixserve.core.errors import InputError
@@ -103,8 +104,11 @@ def fit_batch(request: requests.Batch, context: Context) -> Result:
             outcomes[index]["problem"] = problem_of(error, f"/items/{index}")
     result_bytes = sum(fit.result_bytes for fit in fits.values())
     check_limit(result_bytes // 8, settings, "max_response_values", "values in a response", "/items")
-    context.reserve(result_bytes + sum(sorted(fit.working_bytes for fit in fits.values())[-settings.threads :]))
-    results = core.fit_many([fit.arguments for fit in fits.values()], context.control)
+    jobs = [fit.arguments for fit in fits.values()]
+    helpers = batches.helper_count(jobs, settings.threads)
+    working_bytes = sum(sorted(fit.working_bytes for fit in fits.values())[-settings.threads :])
+    context.reserve(result_bytes + working_bytes + helpers * batches.PROCESS_BYTES)
+    results = batches.fit_batch(jobs, helpers, context.control)
     for (index, fit), result in zip(fits.items(), results, strict=True):
         if isinstance(result, InputError):
             outcomes[index]["problem"] = problem_of(result, f"/items/{index}")

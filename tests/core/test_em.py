@@ -162,6 +162,6 @@ def test_a_cancelled_fit_stops():
 @pytest.mark.parametrize("accelerate", [False, True])
 def test_a_saddle_is_not_taken_for_the_maximum(accelerate):
     x = np.concatenate([quantile_sample(300, -1.3, 1), quantile_sample(300, 1.3, 1)])
-    start = [bell(0.5, -0.02, x.std()), bell(0.5, 0.02, x.std())]
-    result = fit_mixture(x, start, FitOptions(search="local", accelerate=accelerate, tolerance=1e-3))
-    assert not result["converged"] or of(result, "mean") == approx([-1.3, 1.3], abs=0.05)
+    start = [bell(0.5, -0.05, 1.2), bell(0.5, 0.05, 1.2)]
+    result = fit_mixture(x, start, FitOptions(search="local", accelerate=accelerate, tolerance=1e-2))
+    assert result["converged"] and of(result, "mean") == approx([-1.3, 1.3], abs=0.05)

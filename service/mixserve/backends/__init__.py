@@ -1,1 +1,1 @@
-"""Data sets: files under the operator's root, and where the passes over them run."""
+"""Where work runs beyond this process's memory or its one interpreter: data sets, and large batches."""
