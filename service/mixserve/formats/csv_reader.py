@@ -262,7 +262,8 @@ def _summary_rows(cells: pa.Array, start: int) -> list[int]:
         for row, match in enumerate(map(_SUMMARY.fullmatch, labels), start)
         if match and pc.equal(cells, cells[row]).true_count == 1
     }
-    return list(found) if len(found) > 1 or any(match["sure"] for match in found.values()) else []
+    several = len({match[0].strip().lower() for match in found.values()}) > 1
+    return list(found) if several or any(match["sure"] for match in found.values()) else []
 
 
 def _row_of_sum(column: np.ndarray) -> int | None:
