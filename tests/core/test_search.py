@@ -159,3 +159,20 @@ def test_a_tiny_cluster_near_the_bulk_is_not_drowned_by_sampling_noise():
         [clusters([[0, 0], [3, 3]], [600_000, 400_000], 1), clusters([[-5, -5], [-8.4, 0]], [36, 36], 2, 0.3)]
     )
     assert np.sort(of(fit_mixture(x, 4), "weight"))[:2] * len(x) == approx([36, 36], abs=1)
+
+
+@pytest.mark.parametrize(("d", "weight"), [(1, 0.1), (2, 0.25)])
+def test_weights_that_sum_to_the_size_of_the_sample_do_not_pass_it_for_the_whole(d, weight):
+    x = np.random.default_rng(0).normal(size=(20_000, d))
+    result = fit_mixture(Data(x, sample_weights=np.full(len(x), weight)), 1)
+    assert np.ravel(of(result, "mean")) == approx(x.mean(axis=0), abs=1e-9)
+
+
+def test_clusters_in_many_dimensions_are_found():
+    result = fit_mixture(clusters(np.random.default_rng(0).uniform(0, 3.5, (3, 30)), [1200] * 3), 3)
+    assert of(result, "weight") == approx([1 / 3] * 3, abs=0.01)
+
+
+def test_barely_more_rows_than_dimensions_make_no_cluster():
+    x = clusters([np.zeros(20)], [300])
+    assert min(of(fit_mixture(x, 2), "weight")) * len(x) > 35

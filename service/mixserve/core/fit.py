@@ -33,9 +33,8 @@ def pose(
 ) -> Problem:
     control = control or Control()
     clock = Clock(control, options.time_limit)
-    is_partitioned = (
-        not isinstance(data, (Data, np.ndarray)) and isinstance(data, Partitions) and not hasattr(data, "__array__")
-    )
+    # A pandas series has a `map` too.
+    is_partitioned = hasattr(data, "map") and not hasattr(data, "__array__")
     source = Source(data if is_partitioned else as_data(data), control)  # type: ignore[arg-type]
     check_extras(source, options)
     return Problem(source, components, options, clock)

@@ -15,6 +15,7 @@ from mixserve.core.errors import InputError
 from mixserve.core.fit import fit_mixture, pose, present, solve
 from mixserve.core.fitting.clock import Clock
 from mixserve.core.fitting.em import Fit
+from mixserve.core.fitting.finishing import run_local
 from mixserve.core.fitting.problem import Components, Problem
 from mixserve.core.fitting.report import search_report
 from mixserve.core.fitting.search import RANDOM, Search
@@ -83,7 +84,7 @@ def study_sensitivity(
         is_given = index < len(blueprints)
         blueprint = blueprints[index] if is_given else plain
         search = Search(sample, blueprint, replace(options, seed=options.seed * 1_000_003 + index), problem.clock)
-        fit, start = problem.run_local(search, None if is_given else [RANDOM])
+        fit, start = run_local(problem, search, None if is_given else [RANDOM])
         if fit.ending == machine.IMPOSSIBLE:
             raise InputError(
                 "This start gives some of the data probability 0. Move it nearer to them.", f"/starts/{index}"

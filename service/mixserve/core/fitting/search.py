@@ -4,6 +4,7 @@ import bisect
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -27,14 +28,21 @@ _SAME_OPTIMUM = 0.01
 _TYPICAL_PASSES = 20
 _TASK_COST = 4e5
 """Nanoseconds of work worth handing to another thread."""
+_COSTLY = 2e5
+"""Nanoseconds for one pass."""
 _CHEAP_WORK = 5e7
 """Nanoseconds that a small problem with many optima may spend in any case."""
+_SAMPLE_WORK = 2e9
+"""Nanoseconds that a search of a random sample may go on without a gain."""
 _MOST_WORK = 1.5e10
+"""Nanoseconds after which any search ends."""
 _ELITE, _DONORS, _MOST_KEPT = 3, 16, 64
 _STEPPING_STONE = 15.0
 """An optimum this far below the best may still lead beyond it, so its trial runs to the end."""
 _NEAR = 60.0
+"""A trial that ends within this of the best, but not at it, is a near miss."""
 _OUTDONE = 2.0
+"""By how much a smaller model must beat an optimum to rule it out."""
 
 
 class Trial(NamedTuple):
@@ -135,13 +143,8 @@ class Search:
             plans.append((origin, serial, parent, vacancy, addresses.get(id(donor), parent)))
             self._fresh += is_fresh
         shared = {"rules": rules, "plans": np.array(plans), "starts": starts, "ends": ends, "outcomes": outcomes}
-        workers, memory_size, passes = (
-            self._clock.control.workers,
-            compiled.batch_size(layout),
-            int(SLICE_COST / self._cost) + 1,
-        )
+        memory_size, passes = compiled.batch_size(layout), int(SLICE_COST / self._cost) + 1
         share = max(int(_TASK_COST / (_TYPICAL_PASSES * self._cost)), 1)
-
         known = self.optima[0].log_likelihood if self.optima and self.optima[0].is_sound else -math.inf
 
         def work(first: int) -> range:
@@ -157,9 +160,9 @@ class Search:
                 compiled.run_trials(self._arena, batch, 0)
             return range(first, batch.next)
 
-        done = [index for indices in workers.map(work, range(0, count, share)) for index in indices]
+        finished = self._clock.control.workers.map(work, range(0, count, share))
         rows, ended = outcomes.tolist(), []
-        for index in done:
+        for index in chain.from_iterable(finished):
             log_likelihood, ending, iterations, is_sound, label_fit, remainder = rows[index]
             self.starts, self.iterations = self.starts + 1, self.iterations + int(iterations)
             from_start = trials[index].origin == compiled.GIVEN
@@ -191,9 +194,10 @@ class Search:
             return
         if not found.is_sound:
             self._floor = max(self._floor, found.remainder - _OUTDONE * self._scale - self.slack)
-        if outdone := [o for o in (found, *self.optima) if o.is_sound and o.log_likelihood < self._floor]:
-            for optimum in outdone:
-                optimum.is_sound, optimum.remainder = False, -math.inf
+        if self._floor > -math.inf:
+            for optimum in (found, *self.optima):
+                if optimum.is_sound and optimum.log_likelihood < self._floor:
+                    optimum.is_sound, optimum.remainder = False, -math.inf
             self.optima.sort(key=_best_first)
         for known in self.optima:
             if known.is_sound == found.is_sound and abs(known.log_likelihood - found.log_likelihood) < same:
@@ -225,10 +229,9 @@ class Search:
             ]
         return trials
 
-    def _patience(self, worthwhile: float) -> float:
+    def _patience(self, least: int, worthwhile: float) -> float:
         """How many trials in a row may fail to improve on the best. Many near misses show a rugged likelihood."""
         count, best = len(self.blueprint.members), self.optima[0]
-        least = (6 + 4 * count) * (1 if len(set(self.blueprint.kinds)) == 1 else 2)
         if not best.is_sound:
             return 8 * least
         if best.log_likelihood < worthwhile and not self.ground.sample.noise:
@@ -243,7 +246,7 @@ class Search:
         rivals = sum(o.is_sound and o.log_likelihood > best.log_likelihood - 5 * self._scale for o in self.optima) - 1
         cheap = min(_CHEAP_WORK / (_TYPICAL_PASSES * self._cost), 50 * rivals)
         if self.ground.sample.noise:  # the finer structure of a random sample is its own, not the data's
-            return 3 * least + doubt * rugged / 2
+            return least + min(2 * least + doubt * rugged / 2, _SAMPLE_WORK / (_TYPICAL_PASSES * self._cost))
         return least + doubt * max(rugged, cheap, 2 * self._improved_at)
 
     def _target(self, worthwhile: float) -> float:
@@ -261,9 +264,15 @@ class Search:
             # Only a t can have several optima by itself.
             self.play([*seeds] + [FRESH] * (8 if members[0].family.name == "student_t" else 1))
             return
+        if self._cost > _COSTLY and not self.optima:  # the likeliest starts first, to give the rest a target
+            self.play([*seeds, FRESH, FRESH])
+            seeds = ()
         self.play([*seeds] + [FRESH] * max(STYLES - self._fresh, 0), self._target(worthwhile))
         self._improved_at = max(self.starts - STYLES, 0)
-        while self.optima and self.starts - self._improved_at < self._patience(worthwhile):
+        least = (6 + 4 * len(members)) * (1 if len(set(self.blueprint.kinds)) == 1 else 2)
+        while self.optima and (
+            (idle := self.starts - self._improved_at) < least or idle < self._patience(least, worthwhile)
+        ):
             if self.iterations * self._cost > _MOST_WORK or self._clock.cuts_search():
                 return
             self.play(self._next_round(), self._target(worthwhile))

@@ -9,6 +9,7 @@ import numpy as np
 
 from mixserve.core.errors import InputError
 from mixserve.core.fitting.em import Fit
+from mixserve.core.fitting.finishing import finish, run_local
 from mixserve.core.fitting.passes import sweep_all
 from mixserve.core.fitting.problem import Problem
 from mixserve.core.fitting.search import FRESH, Search, Trial
@@ -23,6 +24,7 @@ from mixserve.core.results import Candidate
 _CONTENDING = 10.0
 """A candidate whose criterion is within this of the best's is searched in full."""
 _OVERTAKING = 2.0
+"""How much a criterion may yet fall when a fit moves from a sample to all the data."""
 _REACH = {0: 0, 1: 8, 2: 4}
 """By the number of entries with a choice: how many components away from the best every candidate is tried. Else 2."""
 
@@ -142,7 +144,7 @@ class Selection:
         if not search.optima:
             return
         if search.ground.sample.noise:
-            contender.fit = self._problem.finish(search, self._needed(search))
+            contender.fit = finish(self._problem, search, self._needed(search))
             return
         best = search.optima[0]
         contender.fit = Fit(
@@ -153,7 +155,7 @@ class Selection:
         search = self._problem.search(*shape)
         self.tried[shape] = contender = Contender(search)
         if self._options.search == "local":
-            fit, _ = self._problem.run_local(search)
+            fit, _ = run_local(self._problem, search)
             contender.fit, contender.is_thorough = None if fit.ending == machine.IMPOSSIBLE else fit, True
         elif self.is_choice and sum(shape.counts) > 1:
             search.play(search.given_trials() + self._from_neighbours(shape, search, 3) + [FRESH])
@@ -225,7 +227,7 @@ class Selection:
                 and best not in unfinished
             ):
                 return
-            self.tried[shape].fit = self._problem.finish(self.tried[shape].search)
+            self.tried[shape].fit = finish(self._problem, self.tried[shape].search)
             unfinished.remove(shape)
 
     def choose(self) -> tuple[Shape, Fit]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mixserve.core.fitting.em import SPIKE, Fit
+from mixserve.core.fitting.finishing import finish
 from mixserve.core.fitting.passes import log_densities
 from mixserve.core.fitting.problem import Problem
 from mixserve.core.fitting.report import flaw_notices
@@ -46,7 +47,7 @@ def about_choice(problem: Problem, selection: Selection, shape: Shape, fit: Fit)
             and not contender.fit.is_sound
             and contender.fit.log_likelihood > fit.log_likelihood + SPIKE * spikes
         ):
-            flawed = contender.fit if contender.fit.flaws else problem.finish(contender.search, -math.inf)
+            flawed = contender.fit if contender.fit.flaws else finish(problem, contender.search, -math.inf)
             values = flawed.blueprint.decode(flawed.theta) if flawed else []
             for notice in (
                 flaw_notices(flawed, values, problem.summary, problem.source.scoring.resolution) if flawed else ()

@@ -22,6 +22,7 @@ Real = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 StructType = TypeVar("StructType", bound="type[Struct]")
 
+_NUMBERS = frozenset((int, float, bool))
 _IN_MEMORY = (ctypes.Structure, ctypes.Array)
 _DATA_FIELD, _read_address = object.__basicsize__, ctypes.c_size_t.from_address
 KERNELS: list["Kernel"] = []
@@ -39,9 +40,6 @@ def address_of(array: NDArray[Any]) -> int:
 
 def _plain(value: Any) -> Any:
     """Arrays and structs become addresses. The caller keeps them alive, and arrays contiguous."""
-    kind = type(value)
-    if kind is int or kind is float:
-        return value
     if isinstance(value, np.ndarray):
         return address_of(value)
     return ctypes.addressof(value) if isinstance(value, _IN_MEMORY) else value
@@ -54,7 +52,7 @@ class Struct(ctypes.Structure):
 
     def __init__(self, **fields: Any) -> None:
         for name, value in fields.items():
-            setattr(self, name, _plain(value))
+            setattr(self, name, value if type(value) in _NUMBERS else _plain(value))
         self.owned = fields
 
     def __getitem__(self, index: int) -> Any:
@@ -90,7 +88,7 @@ class Kernel:
         return prototype(_c_type(self.result_type), *map(_c_type, self.argument_types))(self.address)
 
     def __call__(self, *arguments: Any) -> Any:
-        return self._native(*map(_plain, arguments))
+        return self._native(*[value if type(value) in _NUMBERS else _plain(value) for value in arguments])
 
 
 def kernel(function: Function) -> Function:

@@ -120,15 +120,20 @@ def mark_eligible(draft: Draft, member: Member, weights: Doubles) -> None:
 
 
 @kernel
-def measure_from(draft: Draft, site: int) -> None:
-    """`distances` become the squared distances from the site, in the draft's view; infinite where `chances` are 0."""
+def measure_from_point(draft: Draft, point: Doubles, step: int) -> None:
+    """`distances` become the squared distances from it, in the draft's view; infinite where `chances` are 0."""
     padded = draft.sites.padded
     for i in range(0, padded, BLOCK):
         squares = splat_block(0.0)
         for j in range(draft.layout.dimensions):
-            offset = load_block(draft.coordinates, j * padded + i) - draft.coordinates[j * padded + site]
+            offset = load_block(draft.coordinates, j * padded + i) - point[j * step]
             squares += offset * offset
         store(draft.distances, i, where(load_block(draft.chances, i) > 0, squares, INF))
+
+
+@kernel
+def measure_from(draft: Draft, site: int) -> None:
+    measure_from_point(draft, draft.coordinates + site, draft.sites.padded)
 
 
 @kernel

@@ -1,8 +1,20 @@
 """Starts from nothing: k-means++ seeds, in several styles, since no one style suits all data."""
 
-from mixserve.core.jit.declare import LANES, kernel
-from mixserve.core.jit.elementary import log
-from mixserve.core.jit.vector import load, maximum, minimum, splat, store, to_int, total, where
+from mixserve.core.jit.declare import BLOCK, LANES, kernel
+from mixserve.core.jit.elementary import INF, log
+from mixserve.core.jit.vector import (
+    allocate,
+    load,
+    load_block,
+    maximum,
+    minimum,
+    release,
+    splat,
+    store,
+    to_int,
+    total,
+    where,
+)
 from mixserve.core.kernels.extents import (
     Draft,
     draw_site,
@@ -12,10 +24,11 @@ from mixserve.core.kernels.extents import (
     log_uniform,
     mark_eligible,
     measure_from,
+    measure_from_point,
     uniform,
     write_extent,
 )
-from mixserve.core.kernels.linear import fill
+from mixserve.core.kernels.linear import dot, fill
 
 _UNCLAIMED = 1e9
 STYLES = 8
@@ -29,6 +42,17 @@ _SCATTERED = 0b110100000
 """Seeds ignore one another, so that components may overlap."""
 _BROAD = 0b100001100
 """Every component starts with the data's own shape, and EM parts them slowly."""
+
+
+_MOST_LLOYD_STEPS = 30
+
+
+@kernel
+def _claim(draft: Draft, k: int) -> None:
+    """Component k takes the sites whose `distances` are their nearest yet."""
+    for i in range(0, draft.sites.padded, LANES):
+        store(draft.owners, i, where(load(draft.distances, i) < load(draft.nearest, i), k, load(draft.owners, i)))
+        store(draft.nearest, i, minimum(load(draft.distances, i), load(draft.nearest, i)))
 
 
 @kernel
@@ -47,10 +71,38 @@ def _place_seed(draft: Draft, k: int, candidates: int, scattered: int) -> int:
         if total(gains) > best_gain:
             best, best_gain = site, total(gains)
     measure_from(draft, best)
-    for i in range(0, padded, LANES):
-        store(draft.owners, i, where(load(draft.distances, i) < load(draft.nearest, i), k, load(draft.owners, i)))
-        store(draft.nearest, i, minimum(load(draft.distances, i), load(draft.nearest, i)))
+    _claim(draft, k)
     return best
+
+
+@kernel
+def _gather_owned(draft: Draft, k: int) -> None:
+    for i in range(0, draft.sites.padded, LANES):
+        store(draft.members, i, where(load(draft.owners, i) == k, load(draft.sites.weights, i), 0.0))
+
+
+@kernel
+def _settle(draft: Draft) -> None:
+    """Lloyd's k-means. In many dimensions a seed's own noise hides its cluster, and full covariances cannot recover."""
+    count, d, padded, before = draft.layout.count, draft.layout.dimensions, draft.sites.padded, INF
+    centres = allocate(count * d)
+    for _ in range(_MOST_LLOYD_STEPS):
+        for k in range(count):
+            _gather_owned(draft, k)
+            mass = 0.0
+            for i in range(0, padded, BLOCK):
+                mass += total(load_block(draft.members, i))
+            for j in range(d):
+                centres[k * d + j] = dot(draft.members, draft.coordinates + j * padded, padded) / maximum(mass, 1e-300)
+        fill(draft.nearest, padded, _UNCLAIMED)
+        for k in range(count):
+            measure_from_point(draft, centres + k * d, 1)
+            _claim(draft, k)
+        scatter = dot(draft.nearest, draft.sites.weights, padded)
+        if scatter > before * (1 - 1e-3 / d):
+            break
+        before = scatter
+    release(centres)
 
 
 @kernel
@@ -72,14 +124,15 @@ def draft_fresh(draft: Draft, style: int) -> None:
             )
         else:
             seeds[k] = 0
+    if bit & _GREEDY and layout.dimensions > 2:
+        _settle(draft)
     breadth = 1.0 if style == PLAIN_STYLE else log_uniform(draft, 0.5 / count, 1.0)
     for k in range(count):
         if bit & _SCATTERED:
             mark_eligible(draft, layout.members[k], sites.weights)
             gather_neighbours(draft, to_int(seeds[k]), log_uniform(draft, 0.3 * sites.size / count, 0.8 * sites.size))
         else:
-            for i in range(0, sites.padded, LANES):
-                store(draft.members, i, where(load(draft.owners, i) == k, load(sites.weights, i), 0.0))
+            _gather_owned(draft, k)
         weight = extent_of_members(draft, draft.extent) / layout.n
         if bit & _BROAD or weight < 1e-200:
             extent_around(draft, to_int(seeds[k]), breadth, draft.extent)

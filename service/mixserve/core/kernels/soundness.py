@@ -168,6 +168,11 @@ def _flaw(layout: Layout, theta: Doubles, k: int, n: float, own: Doubles, spare:
         mass <= 0.5 or loss <= 0.1 or has_twin(layout, theta, k, units, 0.01)
     ):
         return REDUNDANT
+    d = layout.dimensions
+    # In many dimensions, any few more than d rows are nearly flat. They must gain more than AICc expects by chance.
+    is_scant = member.shrinks and not layout.diagonal and mass < 3 * d - 10
+    if is_scant and loss < (layout.stride - 1) * mass / maximum(mass - d - 2, 1.0):
+        return CHANCE_CLUMP
     for at in range(LARGEST_LOSSES, width):
         loss -= own[at]
     return CHANCE_CLUMP if _is_narrow(layout, theta, k, n, spare) and loss <= 3 * log(n) else SOUND

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Protocol, TypeVar, runtime_checkable
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -80,7 +80,6 @@ class Partition:
         return sum({array.ctypes.data: array.nbytes for array in arrays if isinstance(array, np.ndarray)}.values())
 
 
-@runtime_checkable
 class Partitions(Protocol):
     def map(self, task: Callable[[Partition], Result]) -> list[Result]:
         """The results in the order of the parts. Tasks and results are small, and can be pickled."""

@@ -58,13 +58,18 @@ def _thin(scoring: Scoring, part: Partition) -> tuple[list[Piece], bool]:
     return thinned, all(len(piece) <= MOST_IN_LINE for piece in pieces)
 
 
-def _draw(scoring: Scoring, in_order: bool, each: float, most: float, part: Partition) -> list[tuple[Piece, float]]:
-    """Each piece's sample, and what one unit of its weight stands for."""
-    rng, drawn = np.random.default_rng(part.index), []
-    for piece in part.pieces(scoring, in_order):
+def _draw(
+    scoring: Scoring, in_order: bool, each: float, most: float, part: Partition
+) -> tuple[list[tuple[Piece, float]], bool]:
+    """Each piece's sample, with what one unit of its weight stands for; and whether all are whole."""
+    pieces, drawn = part.pieces(scoring, in_order), []
+    if all(len(piece) <= most for piece in pieces):
+        return [(piece, 1.0) for piece in pieces], True
+    rng = np.random.default_rng(part.index)
+    for piece in pieces:
         sample = piece if len(piece) <= most else draw_rows(piece, each, rng)
         drawn.append((sample, piece.total_weight() / sample.total_weight()))
-    return drawn
+    return drawn, False
 
 
 class Source:
@@ -162,15 +167,16 @@ class Source:
                 whole = (*whole, all(len(piece) <= MOST_IN_LINE for piece in merged))
             return Sample.seen(pieces, all(whole))
         draw = partial(_draw, self.scoring, self._in_order, self.summary.n / rows, 2 * rows / self._part_count)
-        drawn = [item for found in self._map_parts(draw) for item in found]
-        if self._part_count == 1 and all(each == 1 for _, each in drawn):
-            return Sample.seen([piece for piece, _ in drawn], True)
-        return weighted_sample(drawn)
+        by_part, whole = zip(*self._map_parts(draw), strict=True)
+        drawn = [item for found in by_part for item in found]
+        if not all(whole):
+            return weighted_sample(drawn)
+        pieces = [piece for piece, _ in drawn]
+        return Sample.seen(pieces if self._part_count == 1 else merge_alike(pieces), True)
 
 
 def weighted_sample(drawn: Sequence[tuple[Piece, float]]) -> Sample:
     """From pieces of evidence, each with what one unit of its weight stands for."""
     scaled = [replace(piece, weights=piece.all_weights() * each) for piece, each in drawn]
-    is_whole = all(each == 1 for _, each in drawn)
-    noise = 0.0 if is_whole else max(each for _, each in drawn)
-    return Sample(Shards(merge_alike(scaled)), is_whole, Shards(merge_alike([piece for piece, _ in drawn])), noise)
+    noise = max(each for _, each in drawn)
+    return Sample(Shards(merge_alike(scaled)), False, Shards(merge_alike([piece for piece, _ in drawn])), noise)
