@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import inspect
 import subprocess
 import sys
@@ -24,6 +25,7 @@ from mixserve.client import (
     bodies,
     clients,
     options,
+    replies,
 )
 from mixserve.schemas import requests, responses
 from mixserve.schemas.data import ColumnRoles
@@ -112,6 +114,52 @@ def test_arrow_gives_the_same_result_as_json(mixserve, sent, monkeypatch, data, 
     monkeypatch.setattr(bodies, "ARROW_FROM", 10)
     assert mixserve.fit_mixture(data, 1, **more).model_dump() == as_json.model_dump()
     assert [b"data.arrow" in request.read() for request in sent] == [False, True]
+
+
+COUNTS = {"components": [{"family": "poisson", "weight": 0.5, "rate": rate} for rate in (2, 7)]}
+PLANE = {"components": [{"family": "normal", "mean": [5, 5], "covariance": [[1, 0], [0, 2]]}]}
+
+
+@pytest.mark.parametrize(
+    "model, data, more, is_arrow",
+    [
+        (COUNTS, np.r_[X.round(), np.nan], {}, True),
+        (COUNTS, np.r_[X.round(), 2.5, -1], {}, True),
+        (COUNTS, X, {"resolution": 1}, True),
+        (COUNTS, {"lower": X, "upper": np.where(X > 6, np.inf, X + 1)}, {}, True),
+        (PLANE, np.r_[ROWS, [[np.nan, 1], [np.nan, np.nan]]], {}, True),
+        (COUNTS, X.round(), {"sample_weights": np.arange(60)}, False),
+        (COUNTS, X.round(), {"probabilities": [0.5]}, False),
+    ],
+)
+def test_a_large_evaluation_is_the_same_as_a_small_one(mixserve, sent, monkeypatch, model, data, more, is_arrow):
+    as_json = mixserve.evaluate(model, data, **more)
+    monkeypatch.setattr(bodies, "ARROW_FROM", 10)
+    found = mixserve.evaluate(model, data, **more)
+    assert found.model_dump_json(exclude={"warnings"}) == as_json.model_dump_json(exclude={"warnings"})
+    assert found.log_density == as_json.log_density and found.posteriors == as_json.posteriors and not found.warnings
+    assert ("arrow" in sent[1].headers["accept"]) == is_arrow
+
+
+def test_a_large_evaluation_by_what_is_not_mixserve():
+    transport = httpx.MockTransport(lambda _: httpx.Response(200, text="<html>"))
+    with Client(transport=transport) as client, pytest.raises(ServerFault):
+        client.evaluate(COUNTS, np.ones(bodies.ARROW_FROM))
+
+
+def test_the_collector_stays_on_when_two_threads_read_at_once(monkeypatch):
+    monkeypatch.setattr(gc, "isenabled", lambda: False)  # as it was just before the other thread finished
+    replies.from_json(responses.Families, False, b'{"families": []}')
+    monkeypatch.undo()
+    assert gc.isenabled()
+
+
+def test_a_slip_in_a_columns_name_sends_no_other_column(mixserve, sent):
+    frame = pd.DataFrame({"mass": [1, 3], "note": ["private", "private"]})
+    with pytest.raises(InvalidRequest, match=r"no column 'mas'\. Its columns are 'mass', 'note'"):
+        mixserve.fit_normal(frame, columns=["mas"])
+    assert mixserve.fit_normal(frame, columns=["Mass"]).mean == 2
+    assert [b"private" in request.read() for request in sent] == [False]
 
 
 def test_frames_and_files(mixserve, sent, tmp_path):

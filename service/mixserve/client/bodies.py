@@ -1,6 +1,5 @@
 """From Python's kinds of data to the body of a request."""
 
-import io
 import math
 import os
 from collections.abc import Mapping
@@ -14,6 +13,7 @@ from pydantic import BaseModel
 from mixserve.client.errors import InvalidRequest
 from mixserve.core.arrays import Floats
 from mixserve.formats.json_writer import JSON
+from mixserve.formats.table import listing, quote
 from mixserve.formats.tables import ARROW, write_table
 from mixserve.schemas.arrays import from_list
 from mixserve.schemas.base import Fault
@@ -59,15 +59,16 @@ def _form(upload: Upload, fields: Mapping[str, Any]) -> Body:
 
 
 def _json(document: Any) -> bytes:
-    def fallback(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            return np.ascontiguousarray(value)
-        raise TypeError
-
     try:
-        return orjson.dumps(document, fallback, orjson.OPT_SERIALIZE_NUMPY)
+        return orjson.dumps(document, _contiguous, orjson.OPT_SERIALIZE_NUMPY)
     except orjson.JSONEncodeError as error:
         raise InvalidRequest(f"The request cannot be written as JSON. {error}.") from None
+
+
+def _contiguous(value: Any) -> Any:
+    if not isinstance(value, np.ndarray):
+        raise TypeError
+    return np.ascontiguousarray(value)
 
 
 def _tidy(value: Any, name: str = "") -> Any:
@@ -146,11 +147,16 @@ def _frame_upload(frame: Any, fields: dict[str, Any]) -> Upload:
     """If `columns` or the ends are named, no other column leaves this machine."""
     import pyarrow as pa
 
-    roles = [name for role in GroupRoles.model_fields if isinstance(name := fields.get(role), str)]
-    named = [str(name) for name in fields.get("columns", ())] + roles
+    from mixserve.formats.columns import fold
+
     names = [str(name) for name in getattr(frame, "column_names", frame.columns)]
-    is_chosen = ("columns" in fields or "lower" in fields) and set(named) <= set(names)
-    kept = [index for index, name in enumerate(names) if name in named or not is_chosen]
+    roles = [name for role in GroupRoles.model_fields if isinstance(name := fields.get(role), str)]
+    named = {fold(str(name)): str(name) for name in (*fields.get("columns", ()), *roles)}
+    if absent := sorted(named.keys() - set(map(fold, names))):
+        known = listing([quote(name) for name in names])
+        raise InvalidRequest(f"The frame has no column {quote(named[absent[0]])}. Its columns are {known}.")
+    is_chosen = "columns" in fields or "lower" in fields
+    kept = [index for index, name in enumerate(names) if fold(name) in named or not is_chosen]
     try:
         if hasattr(frame, "iloc"):  # pandas: its index is no column of data
             table = pa.Table.from_pandas(frame.iloc[:, kept], preserve_index=False)
@@ -163,7 +169,7 @@ def _frame_upload(frame: Any, fields: dict[str, Any]) -> Upload:
         raise InvalidRequest(
             f"The frame cannot be sent: {error.args}. Correct it, or name the columns to use."
         ) from None
-    file = io.BytesIO()
-    with pa.ipc.new_stream(file, table.schema) as writer:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
-    return Upload("data.arrow", file.getvalue())
+    return Upload("data.arrow", sink.getvalue().to_pybytes())

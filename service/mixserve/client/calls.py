@@ -1,23 +1,23 @@
 """Each route as a function that describes a call. The clients turn them into methods."""
 
-import gc
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Generic, Literal, TypeVar, Unpack
 
 from pydantic import BaseModel
 
 from mixserve.client import options as kinds
 from mixserve.client.bodies import Body, body_of
+from mixserve.client.replies import Reply, evaluation_from_arrow, from_json
 from mixserve.formats.json_writer import JSON
+from mixserve.formats.tables import ARROW
 from mixserve.intake import parse_components
 from mixserve.schemas import responses
 from mixserve.schemas.components import Model
 
 Result = TypeVar("Result")
-Reply = TypeVar("Reply", bound=BaseModel)
 AnyData = Any
 """A list, an array, a series, a data frame, the path of a table, or a mapping of intervals or of a data set."""
 AnyModel = Model | responses.FitResult | Mapping[str, Any]
@@ -32,29 +32,9 @@ class Call(Generic[Result]):
     accept: str = JSON
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """While a million rows become lists, the garbage collector would take twice as long as the parser."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 def _post(path: str, reply: type[Reply], fields: Mapping[str, Any]) -> Call[Reply]:
     body = body_of(fields)
-
-    def read(content: bytes) -> Reply:
-        with _collector_paused():
-            result = reply.model_validate_json(content)
-        if body.has_made_up_names:  # the result must not depend on how the data travelled
-            getattr(result, "best", result).columns = None  # type: ignore[union-attr]
-        return result
-
-    return Call(path, body, read)
+    return Call(path, body, partial(from_json, reply, body.has_made_up_names))
 
 
 def _model(given: AnyModel | None) -> Any:
@@ -115,7 +95,11 @@ def evaluate(
 ) -> Call[responses.Evaluation]:
     """Densities, tails and posteriors of data; quantiles and tail means of probabilities."""
     fields = {"model": _model(model), "data": data, "probabilities": probabilities, **_as_fitted(model, data, options)}
-    return _post("evaluate", responses.Evaluation, fields)
+    call = _post("evaluate", responses.Evaluation, fields)
+    # An answer in Arrow has no place for quantiles, a weighted total, or the columns and warnings of a user's table.
+    if call.body and call.body.has_made_up_names and probabilities is None and options.get("sample_weights") is None:
+        return replace(call, read=evaluation_from_arrow, accept=ARROW)
+    return call
 
 
 def plot(

@@ -148,7 +148,7 @@ class AsyncClient(_Base[httpx.AsyncClient]):
             call = await asyncio.to_thread(describe, *arguments, **options)  # it may read a file
             while not (response := await self._http.send(self._request(call))).is_success:
                 await asyncio.sleep(self._pause_after(response, started))
-            return call.read(response.content)
+            return await asyncio.to_thread(call.read, response.content)
 
     async def aclose(self) -> None:
         await self._http.aclose()

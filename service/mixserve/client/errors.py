@@ -39,10 +39,8 @@ def error_of(response: httpx.Response) -> MixserveError:
         problem = Problem.model_validate_json(response.content)
         message = problem.detail
     except ValidationError:
-        problem, message = (
-            None,
-            f"{response.url.copy_with(userinfo=b'')} answered {response.status_code} {response.reason_phrase}.",
-        )
+        url = response.url.copy_with(userinfo=b"")
+        problem, message = None, f"{url} answered {response.status_code} {response.reason_phrase}."
     if response.status_code in (401, 403):
         return Unauthorized(f"{message} The client reads it from api_key or MIXSERVE_API_KEY.", problem)
     if response.status_code == 503:
