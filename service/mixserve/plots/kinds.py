@@ -27,14 +27,18 @@ def draw(sheet: Sheet, subject: Subject, kind: Kind, dimensions: list[int]) -> N
     with np.errstate(all="ignore"):
         if kind == "components":
             _components(sheet, subject, dimensions)
+        elif kind == "cdf" and len(dimensions) == 1:
+            _cdf(sheet, subject.marginal(dimensions[0]))
         elif kind == "cdf":
-            (_cdf if len(dimensions) == 1 else _marginal_cdfs)(sheet, [subject.marginal(j) for j in dimensions])
+            _marginal_cdfs(sheet, [subject.marginal(j) for j in dimensions])
+        elif len(dimensions) == 1:
+            _line(sheet, subject.marginal(dimensions[0]))
+        elif len(dimensions) == 2:
+            _plane(sheet, subject, dimensions)
         else:
-            if len(dimensions) == 1:
-                _line(sheet, subject.marginal(dimensions[0]))
-            else:
-                (_plane if len(dimensions) == 2 else _pairs)(sheet, subject, dimensions)
-            _key_components(sheet, subject.model)
+            _pairs(sheet, subject, dimensions)
+    if kind == "mixture":
+        _key_components(sheet, subject.model)
     if subject.data:
         count = subject.data.given.take(subject.data.informative()).total_weight()
         sheet.note(f"n = {count:,.10g}.")
@@ -82,8 +86,8 @@ def _line(sheet: Sheet, subject: Subject) -> None:
     panel.set_xlabel(printable(subject.names[0], sizes[-1][0]))
 
 
-def _cdf(sheet: Sheet, subjects: list[Subject]) -> None:
-    profile = Profile(subjects[0])
+def _cdf(sheet: Sheet, subject: Subject) -> None:
+    profile = Profile(subject)
     cdfs, width = cumulative(profile), sheet.inner_width
     sheet.note(*profile.notes)
     heights = [_height(sheet, 0.42), _height(sheet, 0.17)] if cdfs.empirical else [_height(sheet, 0.48)]
@@ -96,7 +100,7 @@ def _cdf(sheet: Sheet, subjects: list[Subject]) -> None:
         panel = sheet.panel(grid[1])
         lines.draw_cdf_gap(sheet, panel, cdfs, (width, heights[1]))
         panel.set_ylabel("Data − model")
-    panel.set_xlabel(printable(subjects[0].names[0], width))
+    panel.set_xlabel(printable(subject.names[0], width))
 
 
 def _tiles(sheet: Sheet, count: int, shape: float, headroom: float) -> tuple[Iterator[Axes], tuple[float, float], int]:
@@ -171,8 +175,8 @@ def _components(sheet: Sheet, subject: Subject, dimensions: list[int]) -> None:
     panels, size, _ = _tiles(sheet, len(pairs), 0.52 if is_line else 0.75, headroom)
     planes = None if is_line else Planes(sheet, subject, _axes(subject, dimensions[:2]), size, len(pairs))
     for panel, (k, other) in zip(panels, pairs, strict=True):
-        own = None if k is None else subject.model.entries[k]
-        partner = None if other is None or not subject.reference else subject.reference.entries[other]
+        own = None if k is None else model.entries[k]
+        partner = None if other is None or not truth else truth.entries[other]
         entry = own or partner
         assert entry
         if planes:

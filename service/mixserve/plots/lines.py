@@ -94,7 +94,6 @@ def _draw_data(
 def _draw_curves(
     sheet: Sheet, axes: Axes, x: Floats, model: Heights, reference: Heights | None, ceiling: float, is_part: bool
 ) -> None:
-    is_alone = len(model.components) == 1
     for k, density in zip(model.components, np.minimum(model.at_x, ceiling), strict=True):
         if len(seen := np.flatnonzero(density > ceiling / 3000)):
             own = slice(max(seen[0] - 1, 0), seen[-1] + 2)
@@ -105,7 +104,7 @@ def _draw_curves(
     if len(model.components) > 1:
         (line,) = axes.plot(x, np.minimum(model.at_x.sum(axis=0), ceiling), color=INK, linewidth=1.7, zorder=2.5)
         sheet.key("Model", line)
-    elif is_part and is_alone:
+    elif is_part and model.components:
         sheet.key("Model", Line2D([], [], color=COLOURS[0], linewidth=2))
     if reference:
         density = np.minimum(reference.at_x.sum(axis=0), ceiling)

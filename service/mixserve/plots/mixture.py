@@ -1,4 +1,4 @@
-"""A model as a plot asks about it. Every number comes from the core's `evaluate`."""
+"""A model as a plot asks about it. Every number comes from the core."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +9,8 @@ import numpy as np
 from mixserve.core import Control, Data, InputError, evaluate
 from mixserve.core.arrays import Booleans, Floats
 from mixserve.core.families import FAMILIES
+from mixserve.core.inference.distribution import Distribution
+from mixserve.core.models.blueprint import model_blueprint
 from mixserve.core.models.entries import Entry, read_model
 from mixserve.core.models.matching import nearest
 from mixserve.core.observations.intake import LARGEST_VALUE
@@ -71,10 +73,9 @@ class Mixture:
             return np.reshape(rows, (len(rows), size)) + np.log([self.weight(k) for k in components])[:, None]
 
     def quantiles(self, k: int, probabilities: Sequence[float] | Floats) -> Floats:
-        try:
-            found = evaluate(self._alone(k), probabilities=probabilities, control=self.control)["quantiles"]
-        except InputError:
-            found = np.array([np.inf])
+        # Not by `evaluate`, whose tail means would load SciPy.
+        alone = Distribution(*model_blueprint(read_model(self._alone(k))), self.control)
+        found = alone.quantiles(np.asarray(probabilities, float))
         if not np.abs(np.median(found)) < FARTHEST:
             detail = f"This component lies beyond ±{FARTHEST:g}, too far out to draw. Rescale the model."
             raise InputError(detail, self.entries[k].pointer)

@@ -38,17 +38,22 @@ class Planes:
         subject.model.control.check()
         set_x(panel, self._axes[across], width)
         set_y(panel, self._axes[up].low, self._axes[up].high, height * 0.8, with_grid=False)
-        if self._rows is not None:
-            (self._dots if len(self._rows) <= _MOST_DOTS else self._map)(panel, across, up, only)
-        for k in range(len(subject.model.entries)) if not only else [] if only[0] is None else [only[0]]:
+        if self._rows is not None and len(self._rows) > _MOST_DOTS:
+            self._map(panel, across, up)
+        elif self._rows is not None:
+            self._dots(panel, across, up, only)
+        for k in range(len(subject.model.entries)):
+            if only and k != only[0]:
+                continue
             self._ellipse(panel, subject.model, k, [across, up], edgecolor=colour(k), linewidth=1.6)
             x, y = np.take(subject.model.entries[k].values["mean"], [across, up])
             if width > 250 and not only:
                 box = {"boxstyle": "circle,pad=0.18", "facecolor": "white", "edgecolor": colour(k), "linewidth": 1.2}
                 panel.text(x, y, str(k), size=8, ha="center", va="center_baseline", bbox=box, clip_on=True, zorder=6)
         if truth := subject.reference:
-            for k in range(len(truth.entries)) if not only else [] if only[1] is None else [only[1]]:
-                self._ellipse(panel, truth, k, [across, up], edgecolor=INK, linewidth=1.1, linestyle=DASHES)
+            for k in range(len(truth.entries)):
+                if not only or k == only[1]:
+                    self._ellipse(panel, truth, k, [across, up], edgecolor=INK, linewidth=1.1, linestyle=DASHES)
             self._sheet.key("Reference", Line2D([], [], color=INK, linewidth=1.1, linestyle=DASHES))
 
     def _ellipse(self, panel: Axes, mixture: Mixture, k: int, pair: Sequence[int], **style: object) -> None:
@@ -90,7 +95,7 @@ class Planes:
 
         return {dimension: places(self._rows.columns[dimension], axis) for dimension, axis in self._axes.items()}
 
-    def _map(self, panel: Axes, across: int, up: int, only: object) -> None:
+    def _map(self, panel: Axes, across: int, up: int) -> None:
         assert self._rows is not None
         side, x, y = self._bins + 2, self._axes[across], self._axes[up]
         counts = np.bincount(self._places[up] * side + self._places[across], self._rows.weights, side * side)

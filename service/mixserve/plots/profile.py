@@ -153,15 +153,17 @@ class Profile:
     def _mass_layer(
         self, axis: Axis, label: str, x: Floats, edges: Floats, exact: Tally | None, members: list[Member]
     ) -> Layer:
+        cells = Data(lower=edges[:-1], upper=edges[1:])
+
         def heights(mixture: Mixture) -> Heights:
             components = sorted(k for owner, k in members if owner is mixture)
-            masses = self.recorded(mixture, mixture.log_shares(components, Data(lower=edges[:-1], upper=edges[1:])), x)
+            masses = self.recorded(mixture, mixture.log_shares(components, cells), x)
             return Heights(components, masses, masses)
 
         model, sample, censored = heights(self.model), self.sample, None
         if sample and len(sample.lower):
             windows = Windows(self.model, sample.lower, sample.upper, sample.interval_weights)
-            log_masses = self.model.log_shares(model.components, Data(lower=edges[:-1], upper=edges[1:]))
+            log_masses = self.model.log_shares(model.components, cells)
             censored = np.exp(np.minimum(log_masses + windows.log_factor(x), 0)).sum(axis=0)
         observed = None if exact is None else np.diff(exact.up_to(edges))
         reference = heights(self.subject.reference) if self.subject.reference else None
