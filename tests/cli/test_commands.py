@@ -15,7 +15,8 @@ import pytest
 from scipy import stats
 
 from benchmarks.servers import free_port
-from mixserve.cli import display, main
+from mixserve.cli import commands, display
+from mixserve.cli.parser import build_parser
 
 MIXSERVE = [sys.executable, "-m", "mixserve"]
 CATCH = "site,mass,count\nnorth,1,1\nnorth,2,1\nnorth,3,2\nsouth,11,1\nsouth,12,1\nsouth,13,2\n"
@@ -36,7 +37,7 @@ def folder(tmp_path, monkeypatch):
 def local(capfd, monkeypatch):
     def run(line, stdin=b""):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        status = main(line.split())
+        status = commands.run(build_parser().parse_args(line.split()))
         out, err = capfd.readouterr()
         return SimpleNamespace(status=status, out=out, err=err, json=lambda: json.loads(out))
 
@@ -189,9 +190,33 @@ def test_a_closed_pipe_ends_it_quietly():
         assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
-def test_help_loads_nothing_heavy():
-    done = subprocess.run([sys.executable, "-X", "importtime", *MIXSERVE[1:], "--help"], capture_output=True, text=True)
-    assert "simulate" in done.stdout and "numpy" not in done.stderr and "pydantic" not in done.stderr
+@pytest.mark.parametrize(
+    "line, needed, spared",
+    [
+        ("--help", "argparse", {"numpy", "pydantic"}),
+        ("fit catch.csv -c mass -k 1 --csv", "pyarrow", {"pandas.core", "httpx", "scipy", "matplotlib", "numba"}),
+        ("plot model.json catch.csv -c mass", "matplotlib", {"pandas.core", "scipy"}),
+        ("fit catch.csv -c mass -k 1 --url {url}", "httpx", {"pyarrow", "click", "mixserve.operations"}),
+    ],
+)
+def test_a_command_loads_only_what_it_needs(server, line, needed, spared):
+    command = [sys.executable, "-X", "importtime", *MIXSERVE[1:], *line.format(url=server.url).split()]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {row.split("|")[-1].strip() for row in done.stderr.splitlines()}
+    assert needed in loaded and not spared & loaded
+
+
+def test_a_fit_is_given_though_its_plot_fails(run):
+    Path("fit.png").mkdir()
+    done = run("fit catch.csv -c mass -k 2 --plot fit.png")
+    assert done.status == 2 and means(done) == pytest.approx([2, 12]) and "fit.png" in done.err
+
+
+def test_gzip_that_is_cut_short_or_unpacks_too_far(local, monkeypatch):
+    packed = gzip.compress(b"x\n" + b"1\n2\n" * 5000)
+    assert "not whole gzip" in local("fit", packed[:-9]).err
+    monkeypatch.setenv("MIXSERVE_MAX_BODY_SIZE", "10000")
+    assert "more than 10,000 bytes" in local("fit", packed).err
 
 
 def test_a_degenerate_candidate_shows_no_scores(client):

@@ -1,28 +1,43 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
 
 import argparse
+import gc
 import os
 import sys
-from collections.abc import Sequence
 
 from mixserve.cli.parser import Exit, build_parser
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+class _Unneeded:
+    """PyArrow loads pandas if it is installed, and httpx its own command line. Both do without if they are not."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name in ("pandas", "httpx._main"):
+            raise ModuleNotFoundError(name=name)
+
+
+def main() -> int:
     # The core's pool owns the cores. This must be set before NumPy loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    options = build_parser().parse_args(arguments)
+    options = build_parser().parse_args()
     try:
-        if options.command == "serve":
-            return _serve(options)
-        from mixserve.cli.commands import run
-
-        return run(options)
+        return _serve(options) if options.command == "serve" else _run_briefly(options)
     except KeyboardInterrupt:
         return Exit.INTERRUPTED
     except BrokenPipeError:  # the reader has had enough, as `head` does
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return Exit.PIPE_CLOSED
+
+
+def _run_briefly(options: argparse.Namespace) -> int:
+    """Most of a small job's time is Python's start and exit, so both are trimmed."""
+    sys.meta_path.insert(0, _Unneeded())
+    gc.set_threshold(200_000)  # imports make many objects, and no garbage
+    from mixserve.cli.commands import run
+
+    status = run(options)
+    gc.freeze()  # or the exit would search them all
+    return status
 
 
 def _serve(options: argparse.Namespace) -> int:

@@ -1,9 +1,6 @@
 """From a command's options to a request, and from its answer to output and an exit status."""
 
 import math
-import re
-import signal
-import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -12,24 +9,21 @@ import orjson
 
 from mixserve import core
 from mixserve.cli import display, files
-from mixserve.cli.engines import Engine, Failure, Local, Remote, TableFile
+from mixserve.cli.engine import Engine, Failure, Fields, TableFile
+from mixserve.cli.output import Output, tell
 from mixserve.cli.parser import Exit
 from mixserve.cli.progress import Progress
 from mixserve.core import InputError
 from mixserve.formats import result_tables
 from mixserve.formats.json_writer import JSON
-from mixserve.formats.tables import CSV, write_table
+from mixserve.formats.tables import write_table
 from mixserve.intake import parse_components
 from mixserve.problems import REFUSALS, problem_of
 from mixserve.schemas.data import ColumnRoles, DataFields
 from mixserve.schemas.requests import MixtureOptions
-from mixserve.settings import SettingsError
-
-Fields = dict[str, Any]
 
 _PREVIEW_DRAWS = 1 << 16
 """A table shows only the first draws, which are the same for this many as for any larger number."""
-_FLAGS = {"`columns`": "--column", "`lower`": "--lower", "`upper`": "--upper", "`group_by`": "--group-by"}
 
 
 def run(options: Namespace) -> Exit:
@@ -37,22 +31,26 @@ def run(options: Namespace) -> Exit:
         with Progress("Reading") as progress:
             return getattr(_Command(options, progress), options.command)()  # type: ignore[no-any-return]
     except REFUSALS as error:
-        _tell(problem_of(error)["detail"])
-    except SettingsError as error:
-        _tell(str(error))
+        tell(problem_of(error)["detail"])
     except BrokenPipeError:
         raise
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
-        _tell(f"{error.filename2 or error.filename}: {error.strerror}.")
+        tell(f"{error.filename2 or error.filename}: {error.strerror}.")
     except (Failure, OSError) as error:
-        _tell(str(error))
-        return Exit.BAD_INPUT if isinstance(error, Failure) and error.is_bad_input else Exit.FAILED
+        tell(str(error))
+        return Exit.FAILED
     return Exit.BAD_INPUT
 
 
-def _tell(message: str) -> None:
-    in_own_words = re.sub("|".join(_FLAGS), lambda match: _FLAGS[match[0]], message)
-    print(f"mixserve: {display.harmless(in_own_words)}", file=sys.stderr)
+def _engine(url: str | None, progress: Progress) -> Engine:
+    """Neither loads what only the other needs."""
+    if url:
+        from mixserve.cli.remote import Remote
+
+        return Remote(url)
+    from mixserve.cli.local import Local
+
+    return Local(progress)
 
 
 class _Command:
@@ -64,11 +62,10 @@ class _Command:
             raise InputError("Only one file can come from standard input. Name the other.")
         sources.pop("start", None)  # a fit may replace the one that it started from
         files.check_targets(self._pick("output", "plot").values(), sources.values())
-        self._engine: Engine = Remote(options.url) if options.url else Local()
+        self._output, self._engine = Output(options, progress), _engine(options.url, progress)
 
     def fit(self) -> Exit:
-        options = self._options
-        media_type = self._result_type()
+        options, output = self._options, self._output
         picture_type = options.plot and files.type_of(options.plot, files.PICTURE_TYPES)
         if options.plot and options.group_by:
             raise InputError("--plot draws one fit, and --group-by makes many. Leave one out.")
@@ -83,39 +80,32 @@ class _Command:
         answer = b"".join(self._ask("Fitting", "fit/batch" if options.group_by else "fit/mixture", fields, table, JSON))
         result = orjson.loads(answer)
         as_table = result_tables.batch_table if options.group_by else result_tables.fit_table
-        parts = [answer] if media_type == JSON else write_table(as_table(result), media_type)
-        lines = display.batch_lines if options.group_by else display.fit_lines
-        if options.output:
-            files.write(options.output, parts)
-        failure = None
-        if picture_type:
-            drawing = {name: value for name, value in reading.items() if name not in MixtureOptions.model_fields}
-            drawing |= {"model": result["model"], "resolution": result["resolution"] or None}
-            try:
+        parts = [answer] if output.media_type == JSON else write_table(as_table(result), output.media_type)
+        if output.file:
+            output.send(parts)
+        try:
+            if picture_type:
+                drawing = {name: value for name, value in reading.items() if name not in MixtureOptions.model_fields}
+                drawing |= {"model": result["model"], "resolution": result["resolution"] or None}
                 files.write(options.plot, self._ask("Drawing", "plot", drawing, table, picture_type))
-            except Exception as error:  # the fit is still given
-                failure = error
-        if self._wants_table:
-            self._print(lines(result))
-        elif not options.output:
-            self._send(parts, media_type)
-        self._progress.stop()
-        status = _judge(result["results"] if options.group_by else [{"result": result}])
-        if failure:
-            raise failure
+        finally:  # the fit is given even if its plot fails
+            self._progress.stop()
+            if output.wants_table:
+                output.show(display.batch_lines(result) if options.group_by else display.fit_lines(result))
+            elif not output.file:
+                output.send(parts)
+            status = _judge(result["results"] if options.group_by else [{"result": result}])
         return status
 
     def simulate(self) -> Exit:
-        fields = {"model": files.read_fit(self._options.model)["model"], "n": self._options.n}
-        fields["seed"] = self._given.get("seed", core.fresh_seed())
-        fields["include"] = ["labels"] * self._options.labels
-        if self._wants_table and not self._options.output and self._options.n.is_integer():
-            fields["n"] = min(fields["n"], _PREVIEW_DRAWS)
-        self._answer(
-            "Drawing", "simulate", fields, None, lambda draws: display.simulation_lines(draws, self._options.n)
-        )
-        if self._options.seed is None and self._result_type() != JSON:  # a table has no place for it
-            _tell(f"The seed was {fields['seed']}.")
+        options = self._options
+        fields = {"model": files.read_fit(options.model)["model"], "n": options.n}
+        fields |= {"seed": self._given.get("seed", core.fresh_seed()), "include": ["labels"] * options.labels}
+        if self._output.is_table_only and options.n.is_integer():
+            fields["n"] = min(options.n, _PREVIEW_DRAWS)
+        self._answer("Drawing", "simulate", fields, None, lambda draws: display.simulation_lines(draws, options.n))
+        if options.seed is None and self._output.media_type != JSON:  # a table has no place for it
+            tell(f"The seed was {fields['seed']}.")
         return Exit.DONE
 
     def evaluate(self) -> Exit:
@@ -129,15 +119,11 @@ class _Command:
         return Exit.DONE
 
     def plot(self) -> Exit:
-        options = self._options
-        if not options.output and sys.stdout.isatty():
-            raise InputError("A plot is a file. Name it, as in -o plot.svg or -o plot.png.")
-        media_type = files.type_of(options.output or "plot.svg", files.PICTURE_TYPES)
         fields, table = self._model_and_data()
         fields |= self._pick("kind", "title", "axis_labels", "dimensions", "scale", "width")
-        if options.reference:
-            fields["reference"] = files.read_fit(options.reference)["model"]
-        self._send(self._ask("Drawing", "plot", fields, table, media_type), media_type)
+        if self._options.reference:
+            fields["reference"] = files.read_fit(self._options.reference)["model"]
+        self._output.send(self._ask("Drawing", "plot", fields, table, self._output.media_type))
         return Exit.DONE
 
     def _pick(self, *names: str) -> Fields:
@@ -174,54 +160,20 @@ class _Command:
         return fields | {"model": fit["model"]} | self._pick("resolution"), table
 
     def _ask(self, activity: str, route: str, fields: Fields, table: TableFile | None, accept: str) -> Iterable[bytes]:
-        if isinstance(engine := self._engine, Local):
-            signal.signal(signal.SIGINT, engine.interrupt)
-            if route != "simulate":
-                self._progress.activity = "Compiling, which only the first run needs"
-                core.warm_up()
         self._progress.activity = activity
-        return self._progress.counted(engine(route, fields, table, accept))
-
-    @property
-    def _wants_table(self) -> bool:
-        return bool(self._options.format == "table" or (self._options.format is None and sys.stdout.isatty()))
-
-    def _result_type(self) -> str:
-        options = self._options
-        flagged = {"csv": CSV, "json": JSON}.get(options.format)
-        if not options.output:
-            return flagged or JSON
-        if (named := files.type_of(options.output, files.RESULT_TYPES)) != (flagged or named):
-            raise InputError(f"--{options.format} disagrees with the name {options.output}. Leave it out.")
-        return named
+        return self._progress.counted(self._engine(route, fields, table, accept))
 
     def _answer(
         self, activity: str, route: str, fields: Fields, table: TableFile | None, lines: Callable[[Any], list[str]]
     ) -> None:
-        media_type = self._result_type()
-        parts = self._ask(activity, route, fields, table, media_type)
-        if self._wants_table and not self._options.output:
+        parts = self._ask(activity, route, fields, table, self._output.media_type)
+        if self._output.is_table_only:
             result = orjson.loads(b"".join(parts))
-            self._print(lines(result))
+            self._output.show(lines(result))
             for warning in result.get("warnings", ()):
-                _tell(warning["message"])
+                tell(warning["message"])
         else:
-            self._send(parts, media_type)
-
-    def _print(self, lines: list[str]) -> None:
-        self._progress.stop()
-        print("\n".join(lines), flush=True)
-
-    def _send(self, parts: Iterable[bytes], media_type: str) -> None:
-        if self._options.output:
-            files.write(self._options.output, parts)
-        else:
-            for part in parts:
-                if sys.stdout.isatty():
-                    self._progress.stop()
-                sys.stdout.buffer.write(part)
-            sys.stdout.buffer.write(b"\n" * (media_type == JSON))
-            sys.stdout.buffer.flush()
+            self._output.send(parts)
         self._progress.stop()
 
 
@@ -241,5 +193,5 @@ def _judge(outcomes: list[Fields]) -> Exit:
             messages[group + outcome["problem"]["detail"]] = None
             status = Exit.BAD_INPUT
     for message in messages:
-        _tell(message)
+        tell(message)
     return status

@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from mixserve.cli.engines import TableFile
+from mixserve.cli.engine import TableFile
 from mixserve.core import InputError
 from mixserve.formats.errors import Unreadable
 from mixserve.formats.json_writer import JSON

@@ -1,0 +1,54 @@
+"""Where a result goes, and in which format."""
+
+import re
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+
+from mixserve.cli import display, files
+from mixserve.cli.progress import Progress
+from mixserve.core import InputError
+from mixserve.formats.json_writer import JSON
+from mixserve.formats.tables import CSV
+
+_FLAGS = {"`columns`": "--column", "`lower`": "--lower", "`upper`": "--upper", "`group_by`": "--group-by"}
+
+
+def tell(message: str) -> None:
+    in_own_words = re.sub("|".join(_FLAGS), lambda match: _FLAGS[match[0]], message)
+    print(f"mixserve: {display.harmless(in_own_words)}", file=sys.stderr)
+
+
+class Output:
+    def __init__(self, options: Namespace, progress: Progress) -> None:
+        self.file: str | None = options.output
+        self._progress = progress
+        if options.command == "plot":
+            if not self.file and sys.stdout.isatty():
+                raise InputError("A plot is a file. Name it, as in -o plot.svg or -o plot.png.")
+            self.wants_table, self.media_type = False, files.type_of(self.file or "plot.svg", files.PICTURE_TYPES)
+            return
+        self.wants_table = options.format == "table" or (options.format is None and sys.stdout.isatty())
+        flagged = {"csv": CSV, "json": JSON}.get(options.format)
+        self.media_type = files.type_of(self.file, files.RESULT_TYPES) if self.file else flagged or JSON
+        if flagged and flagged != self.media_type:
+            raise InputError(f"--{options.format} disagrees with the name {self.file}. Leave it out.")
+
+    @property
+    def is_table_only(self) -> bool:
+        return self.wants_table and not self.file
+
+    def show(self, lines: list[str]) -> None:
+        self._progress.stop()
+        print("\n".join(lines), flush=True)
+
+    def send(self, parts: Iterable[bytes]) -> None:
+        if self.file:
+            files.write(self.file, parts)
+            return
+        for part in parts:
+            if sys.stdout.isatty():
+                self._progress.stop()
+            sys.stdout.buffer.write(part)
+        sys.stdout.buffer.write(b"\n" * (self.media_type == JSON))
+        sys.stdout.buffer.flush()
