@@ -130,6 +130,26 @@ def test_a_csv_becomes_a_plotted_fit(visit, size):
     check_state(page, "one-column")
 
 
+def test_identifiers_are_not_fitted_until_they_are_ticked(visit, size):
+    page = visit(size)
+    rows = (f"{n},{7 * n % 401},{n + 1},{pair[0]},{pair[1]}\n" for n, pair in enumerate(zip(MASS, LENGTH, strict=True)))
+    choose(page, "id,userId,row_number,lipid,price index\n" + "".join(rows))
+    wait_for_fit(page)
+    ticked = page.locator("#column-list :checked").evaluate_all("boxes => boxes.map(box => box.value)")
+    assert ticked == ["lipid", "price index"] and len(shown_model(page)["components"][0]["mean"]) == 2
+    expect(page.locator("#identifiers")).to_contain_text("id, userId, row_number")
+    check_state(page, "identifiers")
+
+    page.get_by_role("checkbox", name="userId").check()
+    choose_family(page, "1")
+    fit(page)
+    assert len(shown_model(page)["components"][0]["mean"]) == 3
+
+    choose(page, "index\n1\n2\n6\n", "alone.csv")
+    expect(page.locator("#parameters")).not_to_contain_text("lipid")
+    assert shown_model(page)["components"][0]["mean"] == pytest.approx(3)
+
+
 def test_dropping_a_file_anywhere(visit):
     page = visit()
     transfer = page.evaluate_handle(

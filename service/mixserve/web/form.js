@@ -6,6 +6,7 @@ import { Problem } from "./service.js";
 const fields = byId("request").elements;
 const ROLES = ["sample_weights", "lower", "upper"];
 const NUMBERS = ["resolution", "max_iterations", "time_limit", "seed"];
+const IDENTIFIER = /^(#|idx|index|row ?(n|no|num|number|names?)?)$|^id\b|\bid$/i;
 let families = [];
 
 export const spoken = (family) =>
@@ -65,12 +66,19 @@ function readEntry(entry) {
   };
 }
 
-export function showColumns({ columns = [], rows = 0 } = {}) {
+/** Such as `id`, `row_number`, `Sample ID` or `userId`. */
+const namesAnIdentifier = (name) => IDENTIFIER.test(name.replace(/([a-z])([A-Z])/g, "$1 $2").replace(/[\s_.-]+/g, " ").trim());
+
+/** All are ticked but identifiers, unless the user asked for these columns by name, or there is no other. */
+export function showColumns({ columns = [], rows = 0 } = {}, areAskedFor = false) {
+  const unticked = areAskedFor || columns.every(namesAnIdentifier) ? [] : columns.filter(namesAnIdentifier);
+  byId("identifiers").hidden = !unticked.length;
+  byId("identifiers").textContent = `Named like an identifier, so unticked at first: ${unticked.join(", ")}.`;
   byId("columns").hidden = !columns.length;
   byId("roles").hidden = columns.length < 2;
   byId("data-size").textContent = `${rows.toLocaleString("en")} ${rows === 1 ? "row" : "rows"}`;
   byId("column-list").replaceChildren(
-    ...columns.map((name) => element("label", {}, element("input", { type: "checkbox", value: name, checked: true }), name)),
+    ...columns.map((name) => element("label", {}, element("input", { type: "checkbox", value: name, checked: !unticked.includes(name) }), name)),
   );
   for (const role of ROLES) fields[role].replaceChildren(new Option("none", ""), ...columns.map((name) => new Option(name, name)));
 }

@@ -104,7 +104,7 @@ async function read(step) {
   const columns = byId("names").value.split("\n").filter((name) => name.trim());
   try {
     const table = await upload("describe", found.file, columns.length ? { columns } : {}, step("Reading…", "data-error"));
-    form.showColumns(table);
+    form.showColumns(table, columns.length > 0);
     source = { ...found, warnings: table.warnings };
   } catch (error) {
     if (error.status === 422 && error.pointer?.startsWith("/data") && !found.text?.startsWith("x\n")) byId("naming").hidden = false;
