@@ -13,13 +13,14 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
-from distributed import Client, KilledWorker, get_worker
+from distributed import Client, KilledWorker
 
 from mixserve import __version__
+from mixserve.backends import worker
 from mixserve.backends.pieces import Piece
-from mixserve.backends.shelf import Recipe, Shelf, Warnings
+from mixserve.backends.shelf import Recipe, Warnings
 from mixserve.core.control import Control
-from mixserve.core.errors import Cancelled, InputError
+from mixserve.core.errors import InputError
 from mixserve.core.partitions import Partition
 from mixserve.problems import Unavailable
 
@@ -60,8 +61,8 @@ class Cluster:
         self._slots: list[str] = [address for _, address in threads]
 
     def run(self, job: Callable[..., Result], items: Sequence[Item]) -> list[Result]:
-        shares = [partial(_run_job, job, items[turn :: len(self._slots)]) for turn in range(len(self._slots))]
-        results = self._wait(lambda: self._gather(_call, list(map(pickle.dumps, shares[: len(items)]))))
+        shares = [partial(worker.run_job, job, items[turn :: len(self._slots)]) for turn in range(len(self._slots))]
+        results = self._wait(lambda: self._gather(worker.call, list(map(pickle.dumps, shares[: len(items)]))))
         return _unpack(results[position % len(shares)][position // len(shares)] for position in range(len(items)))
 
     def hold(self, pieces: list[Piece], recipe: Recipe) -> None:
@@ -72,15 +73,15 @@ class Cluster:
 
         async def place() -> None:
             for slot, share in zip(self._slots, shares, strict=False):
-                build = pickle.dumps(partial(_new_shelf, share, recipe, __version__))
-                shelf = self._client.submit(_call, build, workers=[slot], allow_other_workers=True, pure=False)
+                build = pickle.dumps(partial(worker.new_shelf, share, recipe, __version__))
+                shelf = self._client.submit(worker.call, build, workers=[slot], allow_other_workers=True, pure=False)
                 self._shelves.append(shelf)
 
         self._wait(place)
 
     def map(self, task: Callable[[Partition], Result]) -> list[tuple[Result, Warnings]]:
         packed = pickle.dumps(task)
-        results = self._wait(lambda: self._gather(_run_task, self._shelves, task=packed))
+        results = self._wait(lambda: self._gather(worker.run_task, self._shelves, task=packed))
         return _unpack(result for share in results for result in share)
 
     def close(self) -> None:
@@ -113,7 +114,7 @@ class Cluster:
         versions = await self._client.run(pkgutil.resolve_name, "mixserve:__version__", on_error="return")
         for version in versions.values():
             if not isinstance(version, OSError):  # a worker that has just died is Dask's to replace
-                _check_version(version if isinstance(version, str) else "not installed", __version__)
+                worker.check_version(version if isinstance(version, str) else "not installed", __version__)
         return workers
 
     async def _watched(self, work: Callable[[], Any]) -> Any:
@@ -159,53 +160,3 @@ def _unpack(outcomes: Iterable[Result | InputError]) -> list[Result]:
             raise outcome
         results.append(outcome)
     return results
-
-
-def _check_version(worker: str, service: str) -> None:
-    if worker != service:
-        raise Unavailable(
-            f"A Dask worker's version of mixserve is {worker}, and the service's is {service}. "
-            "The operator must run the same version on both."
-        )
-
-
-# What follows runs on the workers. Arguments come as pickles, which Dask passes on without searching them.
-
-
-def _call(packed: bytes) -> Any:
-    return pickle.loads(packed)()
-
-
-def _new_shelf(pieces: dict[int, Piece], recipe: Recipe, version: str) -> Shelf:
-    _check_version(__version__, version)  # this worker may have joined since the fit began
-    # Dask starts to spill and pause at 70% and 80% of the limit.
-    return Shelf(pieces, recipe, (get_worker().memory_manager.memory_limit or 1 << 62) // 2)
-
-
-def _run_job(job: Callable[..., Result], items: Sequence[Item]) -> list[Result | InputError]:
-    return _until_refused(partial(job, check=_check_wanted), items)
-
-
-def _run_task(shelf: Shelf, task: bytes) -> list[Any]:
-    with shelf.runner(pickle.loads(task)) as run:
-        return _until_refused(run, shelf.pieces)
-
-
-def _until_refused(job: Callable[[Item], Result], items: Iterable[Item]) -> list[Result | InputError]:
-    """A refusal is returned, not raised: Dask would log it, and it may quote the data."""
-    outcomes: list[Result | InputError] = []
-    try:
-        for item in items:
-            _check_wanted()
-            outcomes.append(job(item))
-    except InputError as refusal:
-        outcomes.append(InputError(refusal.detail, refusal.pointer))
-    except Cancelled:
-        pass
-    return outcomes
-
-
-def _check_wanted() -> None:
-    worker = get_worker()
-    if worker.state.tasks[worker.get_current_task()].state == "cancelled":
-        raise Cancelled
