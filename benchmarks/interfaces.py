@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -41,10 +42,12 @@ def main() -> None:
     options = parser.parse_args()
     timed = partial(median_ms, repeats=options.repeats)
     with running_server() as server, Client(server.url) as client, tempfile.TemporaryDirectory() as folder:
+        # As in an installed package, Python's bytecode is kept, whatever this shell says.
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{folder}/bytecode"}
 
         def command(line: str) -> Callable[[], object]:
             words = [sys.executable, "-m", "mixserve", *line.split()]
-            return partial(subprocess.run, words, cwd=folder, stdout=subprocess.DEVNULL, check=True)
+            return partial(subprocess.run, words, cwd=folder, env=environment, stdout=subprocess.DEVNULL, check=True)
 
         Path(folder, "model.json").write_text(json.dumps(TWO_NORMALS))
         print("| task | values | client, ms | command line, ms | command line with `--url`, ms |")
