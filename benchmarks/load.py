@@ -2,20 +2,24 @@
 
 Capacity is what the cores get through, from the CPU time that each request takes on an idle server.
 Requests then arrive at random at four times that rate, whether or not the earlier ones have been answered.
+Health is probed from a process of its own, on a new connection each time, as an orchestrator does.
 """
 
 import argparse
 import asyncio
 import gzip
+import http.client
 import random
 import sys
 import time
 from collections import Counter, defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 import httptools
 import numpy as np
+import uvloop
 
 from benchmarks.calls import (
     FORMATS,
@@ -32,9 +36,14 @@ from benchmarks.servers import Server, running_server
 from mixserve.settings import available_cores
 
 OVERLOAD = 4
+MARGIN = 1.05
+"""Arrivals are random, so they aim a little higher."""
 HANG_UP_SHARE = 0.05
+ONE_OFF_SHARE = 0.25
+"""Of the callers, those that do not keep their connection."""
 MOST_CONNECTIONS = 900
-HEALTH = b"GET /health/live HTTP/1.1\r\nhost: localhost\r\n\r\n"
+HEALTH_SECONDS = 0.1
+SMALL_FIT_SECONDS = 1
 
 
 @dataclass
@@ -68,108 +77,134 @@ def kinds() -> list[Kind]:
     return [Kind(name, share, request.wire()) for name, (share, request) in mix.items()]
 
 
-class Reply:
-    """Callbacks of the HTTP parser."""
+class Connection(asyncio.Protocol):
+    """One request at a time. The `on_` methods are the HTTP parser's callbacks."""
 
-    def __init__(self) -> None:
-        self.pieces: list[bytes] = []
-        self.on_body = self.pieces.append
-        self.is_complete = False
+    def connection_made(self, transport: asyncio.Transport) -> None:
+        self.transport, self.parser = transport, httptools.HttpResponseParser(self)
+        self.answer = asyncio.Future()
+
+    def ask(self, wire: bytes) -> asyncio.Future[tuple[int, bytes]]:
+        """The status and the body. Status 0 is a connection that broke."""
+        self.pieces, self.answer = [], asyncio.Future()
+        self.transport.write(wire)
+        return self.answer
+
+    def data_received(self, data: bytes) -> None:
+        self.parser.feed_data(data)
+
+    def on_body(self, piece: bytes) -> None:
+        self.pieces.append(piece)
 
     def on_message_complete(self) -> None:
-        self.is_complete = True
+        self.answer.set_result((self.parser.get_status_code(), b"".join(self.pieces)))
+
+    def connection_lost(self, error: Exception | None) -> None:
+        if not self.answer.done():
+            self.answer.set_result((0, b""))
 
 
-async def exchange(port: int, wire: bytes) -> tuple[int, bytes]:
-    """The status and the body. Status 0 is a connection that broke."""
-    reply = Reply()
-    parser = httptools.HttpResponseParser(reply)
-    reader, writer = await asyncio.open_connection("127.0.0.1", port)
-    try:
-        writer.write(wire)
-        while not reply.is_complete and (received := await reader.read(1 << 20)):
-            parser.feed_data(received)
-    except ConnectionError:
-        pass
-    finally:
-        writer.transport.abort()
-    return parser.get_status_code() if reply.is_complete else 0, b"".join(reply.pieces)
+def probe_health(port: int, seconds: float) -> list[tuple[int, float]]:
+    """The status and the wait of each probe."""
+    probes, until = [], time.perf_counter() + seconds
+    while (started := time.perf_counter()) < until:
+        connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+        connection.request("GET", "/health/ready")
+        probes.append((connection.getresponse().status, time.perf_counter() - started))
+        connection.close()
+        time.sleep(0.05)
+    return probes
 
 
 class Run:
     def __init__(self, server: Server) -> None:
-        self.server, self.port = server, urlsplit(server.url).port
+        self.server, self.port, self.client = server, urlsplit(server.url).port, server.client()
         self.kinds = kinds()
         self.random = random.Random(0)
+        self.idle: list[Connection] = []
         self.outcomes: dict[str, Counter] = defaultdict(Counter)
         self.waits: dict[str, list[float]] = defaultdict(list)
         self.memory: list[int] = []
 
-    def cpu_seconds(self) -> float:
-        lines = self.server.client().get("/metrics").text.splitlines()
-        return next(float(line.split()[1]) for line in lines if line.startswith("process_cpu_seconds_total"))
+    def metric(self, name: str) -> float:
+        lines = self.client.get("/metrics").text.splitlines()
+        return next(float(line.split()[1]) for line in lines if line.startswith(name))
+
+    async def connect(self) -> Connection:
+        return (await asyncio.get_running_loop().create_connection(Connection, "127.0.0.1", self.port))[1]
+
+    async def exchange(self, wire: bytes, keep: bool = True) -> tuple[int, bytes]:
+        connection = self.idle.pop() if self.idle else None
+        if not connection or connection.transport.is_closing():
+            connection = await self.connect()
+        answer = await connection.ask(wire)
+        if keep and not connection.transport.get_write_buffer_size():  # as curl does, stop sending what is refused
+            self.idle.append(connection)
+        else:
+            connection.transport.abort()
+        return answer
 
     async def capacity(self) -> float:
         """Requests a second. It also notes each idle answer."""
         cost = 0.0
         for kind in self.kinds:
-            kind.idle_answer = await exchange(self.port, kind.wire)
-            started, used, runs = time.perf_counter(), self.cpu_seconds(), 0
+            kind.idle_answer = await self.exchange(kind.wire)
+            used, runs, started = self.metric("process_cpu_seconds_total"), 0, time.perf_counter()
             while time.perf_counter() < started + 0.5:
-                await exchange(self.port, kind.wire)
+                await self.exchange(kind.wire)
                 runs += 1
-            cost += kind.share * (self.cpu_seconds() - used) / runs
+            cost += kind.share * (self.metric("process_cpu_seconds_total") - used) / runs
         return available_cores() * sum(kind.share for kind in self.kinds) / cost
+
+    async def hang_up(self, kind: Kind) -> None:
+        connection = await self.connect()
+        answer = connection.ask(kind.wire[: self.random.choice([len(kind.wire) // 2, None])])
+        await asyncio.wait([answer], timeout=self.random.uniform(0, 0.3))
+        connection.transport.abort()
+        self.outcomes[kind.name]["hung up"] += 1
 
     async def ask(self, kind: Kind) -> None:
         started = time.perf_counter()
-        if self.random.random() < HANG_UP_SHARE:
-            wire = kind.wire[: self.random.choice([len(kind.wire) // 2, None])]
-            _, unanswered = await asyncio.wait(
-                [asyncio.create_task(exchange(self.port, wire))], timeout=self.random.uniform(0, 0.3)
-            )
-            for task in unanswered:
-                task.cancel()
-            self.outcomes[kind.name]["hung up"] += 1
-            return
-        answer = await exchange(self.port, kind.wire)
-        outcome = "as when idle" if answer == kind.idle_answer else "503" if answer[0] == 503 else "wrong"
-        self.outcomes[kind.name][outcome] += 1
-        if outcome == "as when idle":
-            self.waits[kind.name].append(time.perf_counter() - started)
-        elif outcome == "wrong":
-            print(kind.name, answer[0], answer[1][:300], file=sys.stderr)
+        answer = await self.exchange(kind.wire, keep=self.random.random() > ONE_OFF_SHARE)
+        self.note(kind.name, answer == kind.idle_answer, answer, time.perf_counter() - started)
 
-    async def watch(self, until: float) -> None:
-        while (started := time.perf_counter()) < until:
-            status, _ = await exchange(self.port, HEALTH)
-            self.waits["health"].append(time.perf_counter() - started)
-            self.outcomes["health"]["as when idle" if status == 200 else "wrong"] += 1
-            self.memory.append(self.server.memory())
-            await asyncio.sleep(0.2)
+    def note(self, name: str, is_right: bool, answer: tuple[int, bytes], seconds: float) -> None:
+        outcome = "as when idle" if is_right else "503" if answer[0] == 503 else "wrong"
+        self.outcomes[name][outcome] += 1
+        if is_right:
+            self.waits[name].append(seconds)
+        elif outcome == "wrong":
+            print(name, answer[0], answer[1][:300], file=sys.stderr)
 
     async def overload(self, rate: float, seconds: float) -> float:
         """Returns the rate that was sent."""
-        due, sent = time.perf_counter(), 0
-        until, shares = due + seconds, [kind.share for kind in self.kinds]
-        tasks = {asyncio.create_task(self.watch(until))}
-        while max(due, time.perf_counter()) < until:
-            await asyncio.sleep(max(due - time.perf_counter(), 0))
-            while due <= time.perf_counter():
+        started = due = time.perf_counter()
+        shares, tasks, sent = [kind.share for kind in self.kinds], set(), 0
+        while (now := time.perf_counter()) < started + seconds:
+            while due <= now:
                 due += self.random.expovariate(rate)
                 if len(tasks) < MOST_CONNECTIONS:
-                    tasks.add(task := asyncio.create_task(self.ask(self.random.choices(self.kinds, shares)[0])))
+                    caller = self.hang_up if self.random.random() < HANG_UP_SHARE else self.ask
+                    tasks.add(task := asyncio.create_task(caller(self.random.choices(self.kinds, shares)[0])))
                     task.add_done_callback(lambda done: done.exception() or tasks.discard(done))
                     sent += 1
+            if now > started + 0.2 * len(self.memory):
+                self.memory.append(self.server.memory())
+            await asyncio.sleep(0.002)
         await asyncio.wait_for(asyncio.gather(*tasks), 180)
         return sent / seconds
 
 
-async def measure(server: Server, seconds: float) -> list[str]:
+async def measure(server: Server, seconds: float, prober: ProcessPoolExecutor) -> list[str]:
     """Prints the report, and returns the broken promises."""
     run = Run(server)
     capacity = await run.capacity()
-    rate = await run.overload(OVERLOAD * capacity, seconds)
+    probes = prober.submit(probe_health, run.port, seconds)
+    rate = await run.overload(MARGIN * OVERLOAD * capacity, seconds)
+    for status, wait in probes.result():
+        run.note("health", status == 200, (status, b""), wait)
+    await asyncio.sleep(1)  # the time that the last hang-ups have to free what they hold
+
     print(f"Capacity {capacity:,.0f} requests/s. Sent {rate:,.0f}/s ({rate / capacity:.1f}×) for {seconds:g} s.")
     columns = ("as when idle", "503", "hung up", "wrong")
     print_header("request", "idle status", *columns, "median wait", "99th percentile")
@@ -180,10 +215,14 @@ async def measure(server: Server, seconds: float) -> list[str]:
     print_header("fifth of the run", *map(str, range(1, 6)), "peak")
     print_row("resident memory, median", *(f"{size / 1e6:,.0f} MB" for size in [*fifths, server.memory("VmHWM")]))
     promises = {
+        f"the load was under {OVERLOAD} times capacity": rate >= OVERLOAD * capacity,
+        "a probe failed": set(run.outcomes["health"]) == {"as when idle"},
+        "health was slow": np.quantile(run.waits["health"], 0.99) <= HEALTH_SECONDS,
+        "small fits were slow": np.median(run.waits["small fit"]) <= SMALL_FIT_SECONDS,
         "an idle answer was a server error": all(200 <= kind.idle_answer[0] < 500 for kind in run.kinds),
         "an answer differed from the idle one": not any(counts["wrong"] for counts in run.outcomes.values()),
         "memory grew by a tenth after the second fifth": fifths[-1] < 1.1 * fifths[1],
-        "memory stayed reserved": "mixserve_memory_reserved_bytes 0.0" in server.client().get("/metrics").text,
+        "memory stayed reserved": run.metric("mixserve_memory_reserved_bytes") == 0,
         "the server logged a fault": '"message": "fault"' not in server.log.read_text(),
     }
     return [broken for broken, holds in promises.items() if not holds]
@@ -193,5 +232,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=600)
     duration_of_load = parser.parse_args().seconds
-    with running_server() as server:
-        sys.exit("; ".join(asyncio.run(measure(server, duration_of_load))) or None)
+    with ProcessPoolExecutor(1) as prober, running_server() as server:
+        prober.submit(int).result()  # it starts now, so that it inherits none of the load's connections
+        sys.exit("; ".join(uvloop.run(measure(server, duration_of_load, prober))) or None)

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from mixserve.api import admission as module
-from mixserve.api.admission import SMALL_BODY, Admission, Memory
+from mixserve.api.admission import SMALL_BODY, Admission, Lane, Memory
 from mixserve.core.errors import Cancelled, InputError
 from mixserve.formats.errors import TooLarge
 from mixserve.problems import Unavailable
@@ -100,6 +100,36 @@ async def test_a_full_queue_refuses():
     with pytest.raises(Unavailable, match="full"):
         await refused.task
     await finish(*works, waiting)
+
+
+@run
+async def test_a_burst_may_fill_a_queue_but_a_lasting_overload_may_not():
+    lane, admission = Lane(1, most_waiting=4, most_behind=2, timeout=10), Admission(Settings())
+
+    async def burst(releases):
+        async def take_turn(release):
+            async with lane.turn(admission.new_job()):
+                await release.wait()
+
+        tasks = [asyncio.create_task(take_turn(release)) for release in releases]
+        await until(lambda: lane.waiting == len(releases) - 1)
+        return tasks
+
+    for _ in range(2):  # once it has emptied, it takes a whole burst again
+        releases = [asyncio.Event() for _ in range(5)]
+        tasks = await burst(releases)
+        await asyncio.sleep(2 * module.QUICK_SECONDS)
+        for release, waiting in zip(releases, (3, 2), strict=False):
+            release.set()
+            await until(lambda waiting=waiting: lane.waiting == waiting)
+            with pytest.raises(Unavailable, match="full"):
+                lane.check_room()
+        releases[2].set()
+        await until(lambda: lane.waiting == 1)
+        lane.check_room()
+        for release in releases:
+            release.set()
+        await asyncio.gather(*tasks)
 
 
 @run

@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mixserve.api.work import WORK
+from mixserve.api.routes.work import WORK
 from mixserve.core.families import FAMILIES
 from mixserve.core.families.base import Domain
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from mixserve.api.app import create_app
-from mixserve.api.work import WORK
+from mixserve.api.routes.work import WORK
 from mixserve.core.families import FAMILIES
 from mixserve.settings import Settings
 

@@ -9,6 +9,7 @@ import asyncio
 import os
 import sys
 import threading
+import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
@@ -24,6 +25,8 @@ Result = TypeVar("Result")
 
 SMALL_BODY = 1_000_000
 QUICK_SECONDS = 0.5
+QUICK_BACKLOG = 16
+"""For each thread, the small requests that may wait in a lasting overload."""
 SMALL_MEMORY = 16_000_000
 LARGE_SHARE = 0.9
 """Of the budget, for requests that take more than `SMALL_MEMORY`. The rest is kept for small ones."""
@@ -72,11 +75,15 @@ class Job:
 
 
 class Lane:
-    def __init__(self, places: int, most_waiting: int, timeout: float) -> None:
+    """A burst may fill the queue to `most_waiting`. Once waits grow long, it holds `most_behind` until it empties."""
+
+    def __init__(self, places: int, most_waiting: int, most_behind: int, timeout: float) -> None:
         self.places = places
         self.running = 0
         self.waiting = 0
         self._most_waiting = most_waiting
+        self._most_behind = min(most_behind, most_waiting)
+        self._is_behind = False
         self._timeout = timeout
         self._free = asyncio.Semaphore(places)
 
@@ -84,7 +91,7 @@ class Lane:
         return self._free.locked()
 
     def check_room(self) -> None:
-        if self.is_taken() and self.waiting >= self._most_waiting:
+        if self.is_taken() and self.waiting >= (self._most_behind if self._is_behind else self._most_waiting):
             raise Unavailable("The queue is full. Try again shortly.")
 
     @asynccontextmanager
@@ -100,6 +107,7 @@ class Lane:
     async def _wait(self, job: Job) -> None:
         self.check_room()
         self.waiting += 1
+        overdue = time.monotonic() + QUICK_SECONDS
         try:
             async with asyncio.timeout(0 if job.abandoned else self._timeout) as job.waiting:
                 await self._free.acquire()
@@ -110,6 +118,7 @@ class Lane:
         finally:
             job.waiting = None
             self.waiting -= 1
+            self._is_behind = self.waiting > 0 and (self._is_behind or time.monotonic() > overdue)
 
 
 def _give_way() -> None:
@@ -117,13 +126,16 @@ def _give_way() -> None:
     if sys.platform == "linux":  # elsewhere a priority belongs to the whole process
         with suppress(OSError):
             os.nice(5)
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # on waking, it displaces no other thread
 
 
 class Admission:
     def __init__(self, settings: Settings) -> None:
         self.memory = Memory(settings.memory)
-        self.quick = Lane(settings.threads + 2, settings.max_quick_queue, settings.queue_timeout)
-        self.long = Lane(max(settings.threads, 2), settings.max_queue, settings.queue_timeout)
+        self.quick = Lane(
+            settings.threads + 2, settings.max_quick_queue, QUICK_BACKLOG * settings.threads, settings.queue_timeout
+        )
+        self.long = Lane(max(settings.threads, 2), settings.max_queue, settings.max_queue, settings.queue_timeout)
         self._max_run_time = settings.max_run_time
         self._workers = Workers(settings.threads)
         self._threads = ThreadPoolExecutor(self.quick.places + self.long.places, "mixserve-request", _give_way)

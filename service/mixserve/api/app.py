@@ -8,11 +8,13 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
+from starlette.routing import Route
 
 from mixserve import __version__
 from mixserve.api.answers import problem_response
 from mixserve.api.middleware import Guarded, Observed
-from mixserve.api.routes import fits, health, models, pages, views
+from mixserve.api.routes import pages, status
+from mixserve.api.routes.work import WORK
 from mixserve.api.service import Service
 from mixserve.api.spec import build_spec
 from mixserve.problems import Refusal
@@ -43,8 +45,9 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         exception_handlers={HTTPException: _refuse},
     )
     app.state.service = service
-    for routes in (fits, models, views, health, pages):
-        app.include_router(routes.router)
+    app.router.routes[:0] = [Route(path, work, methods=["POST"]) for path, work in WORK.items()]
+    app.include_router(status.router)
+    app.include_router(pages.router)
     app.openapi = cache(partial(build_spec, app, needs_key=bool(settings.api_keys)))  # type: ignore[method-assign]
 
     # From the inside out.

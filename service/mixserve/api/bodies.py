@@ -10,7 +10,7 @@ from typing import Any
 from starlette.requests import Request
 
 from mixserve import intake
-from mixserve.api.admission import Job
+from mixserve.api.admission import SMALL_BODY, Job
 from mixserve.api.multipart import read_parts
 from mixserve.core.errors import Cancelled, InputError
 from mixserve.formats.errors import TooLarge, Unreadable
@@ -51,7 +51,7 @@ class Body:
         if encoding not in ("identity", "gzip", "x-gzip"):
             raise Refusal(415, "That Content-Encoding is not read. Use gzip, or none.", {"accept-encoding": "gzip"})
         self._is_packed = encoding != "identity"
-        self.content = bytearray()
+        self._content = bytearray()
         self.size = int(request.headers.get("content-length", 0))
         self._check_size(self.size)
 
@@ -66,13 +66,15 @@ class Body:
                 raise Refusal(408, "The body stopped arriving. Send it again.", {"connection": "close"}) from None
             if message["type"] == "http.disconnect":
                 raise Cancelled
-            self.content += message.get("body", b"")
+            self._content += message.get("body", b"")
             more = message.get("more_body", False)
-            self._grow_to(len(self.content), job)
+            self._grow_to(len(self._content), job)
 
     def parse(self, schema: type[intake.Request], job: Job) -> intake.Request:
         """Blocks, so call it on a thread."""
-        content, media_type, settings = self.content, self._media_type, self._settings
+        content, media_type, settings = self._content, self._media_type, self._settings
+        if len(content) > SMALL_BODY:  # only small ones are ever read again
+            self._content = bytearray()
         if self._is_packed:
             content = self._unpack(content, job)
         pairs = self._request.query_params.multi_items() if self._request.scope["query_string"] else []

@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mixserve.api.answers import problem_response
 from mixserve.api.metrics import Metrics
+from mixserve.api.routes.work import WORK
 from mixserve.core.errors import Cancelled
 from mixserve.problems import REFUSALS, Refusal
 
@@ -59,7 +60,7 @@ class Observed:
         finally:
             seconds = time.perf_counter() - started
             # The route's template, never the path or the query, which are the caller's text.
-            route = getattr(scope.get("route"), "path", "other")
+            route = scope["path"] if scope["path"] in WORK else getattr(scope.get("route"), "path", "other")
             self._metrics.count_request(route, status, seconds)
             fields = {"request_id": scope["request_id"], "method": scope["method"], "route": route, "status": status}
             level = logging.DEBUG if route in _PROBES else logging.INFO

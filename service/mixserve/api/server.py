@@ -18,6 +18,9 @@ from mixserve.problems import problem
 from mixserve.settings import Settings
 
 _HTTP_2_OFFER = re.compile(rb"\r\nupgrade: *h2c(?=\r\n)", re.IGNORECASE)
+_ACCEPTS = 32
+"""uvloop takes one new connection from a socket in each turn of the loop, and under a flood the turns are long. So it
+listens on this many copies of the socket, or a probe would queue behind every other new caller."""
 
 log = logging.getLogger("mixserve")
 
@@ -88,6 +91,7 @@ def serve(host: str = "127.0.0.1", port: int = 8000, settings: Settings | None =
         timeout_graceful_shutdown=int(settings.client_timeout),
     )
     log.info(f"starting at http://{host}:{port}", extra={"fields": {"threads": settings.threads}})
-    _Server(config, service).run()
+    listener = config.bind_socket()
+    _Server(config, service).run([listener, *(listener.dup() for _ in range(_ACCEPTS - 1))])
     if not service.is_warm and service.status != "starting":
         os._exit(int(service.has_failed))  # the compiler's thread cannot be stopped, and would crash a normal exit

@@ -10,12 +10,13 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 
 from mixserve.api.answers import PROBLEM
 from mixserve.api.bodies import MULTIPART, TABLES
+from mixserve.api.exchange import Work
 from mixserve.api.middleware import is_public
-from mixserve.api.work import WORK, Work
+from mixserve.api.routes.work import WORK
 from mixserve.formats.json_writer import JSON
 from mixserve.schemas.data import ColumnRoles, GroupRoles
 from mixserve.schemas.problems import Problem
-from mixserve.schemas.requests import Batch, BatchDefaults
+from mixserve.schemas.requests import Batch, BatchDefaults, BatchRequest
 from mixserve.schemas.responses import Families, Health
 
 _GET_RESPONSES: dict[str, type[BaseModel]] = {"/families": Families, "/health/live": Health, "/health/ready": Health}
@@ -51,7 +52,7 @@ class _Generator(GenerateJsonSchema):
 def build_spec(app: FastAPI, needs_key: bool) -> dict[str, Any]:
     spec = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
     named: list[type[BaseModel] | None] = [Problem, *_GET_RESPONSES.values()]
-    named += [schema for work in WORK.values() for schema in (work.documented, work.response)]
+    named += [schema for work in WORK.values() for schema in (_documented(work), work.response)]
     _, definitions = models_json_schema(
         [(schema, "validation") for schema in dict.fromkeys(named) if schema],
         ref_template="#/components/schemas/{model}",
@@ -60,11 +61,11 @@ def build_spec(app: FastAPI, needs_key: bool) -> dict[str, Any]:
     schemas = definitions["$defs"]
     key = {"type": "http", "scheme": "bearer", "description": "Needed if the operator has set `MIXSERVE_API_KEYS`."}
     spec["components"] = {"schemas": schemas, "securitySchemes": {"api_key": key}}
+    spec["paths"] = {path: {"post": _describe(work, schemas)} for path, work in WORK.items()} | spec["paths"]
     for path, methods in spec["paths"].items():
         for operation in methods.values():
             refusals = ["503"] if path == "/health/ready" else []
             if path in WORK:
-                operation |= _describe(WORK[path], schemas)
                 refusals = list(_REFUSALS)
             elif path in _GET_RESPONSES:
                 operation["responses"]["200"]["content"] = {JSON: {"schema": _reference(_GET_RESPONSES[path])}}
@@ -82,16 +83,25 @@ def _reference(schema: type[BaseModel]) -> dict[str, str]:
     return {"$ref": f"#/components/schemas/{schema.__name__}"}
 
 
+def _documented(work: Work) -> type[BaseModel]:
+    """A batch's items are validated one by one, but the spec gives their shape."""
+    return BatchRequest if work.request is Batch else work.request
+
+
 def _describe(work: Work, schemas: dict[str, Any]) -> dict[str, Any]:
-    examples = schemas[work.documented.__name__].get("examples", [])
-    bodies: dict[str, Any] = {JSON: {"schema": _reference(work.documented)}}
+    examples = schemas[_documented(work).__name__].get("examples", [])
+    bodies: dict[str, Any] = {JSON: {"schema": _reference(_documented(work))}}
     bodies[JSON]["examples"] = {f"example {index}": {"value": value} for index, value in enumerate(examples, 1)}
     answers = {media_type: {"schema": _FILE} for media_type in work.offers}
     if work.response:
         answers[JSON] = {"schema": _reference(work.response)}
     described = {
-        "requestBody": {"required": True, "content": bodies},
+        "tags": [work.tag],
+        "summary": work.summary,
+        "description": work.handler.__doc__,
+        "operationId": work.handler.__name__,
         "responses": {"200": {"description": "The result, in the type that `Accept` asks for.", "content": answers}},
+        "requestBody": {"required": True, "content": bodies},
     }
     if not work.takes_tables:
         return described
