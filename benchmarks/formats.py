@@ -1,7 +1,11 @@
-"""Time and peak memory of each format, in and out, on a fresh server each time. Linux only."""
+"""Time and peak memory of each format, in and out, on a fresh server each time. Linux only.
+
+It fails if a peak passes four times the body plus the array.
+"""
 
 import argparse
 import gzip
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -59,6 +63,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="run only the rows that hold this text")
     options = parser.parse_args()
     print_header("format", "values", "body", "time", "peak memory added", "4 × body + array")
+    over = []
     for name, make in (case for case in cases() if options.only in case[0]):
         for n in options.sizes:
             request = make(n)
@@ -69,8 +74,12 @@ def main() -> None:
                 size = max(len(request.body), len(send(server.url, request)[1]))
                 added = server.memory("VmHWM") - before
                 seconds, _ = median_time(server.url, request, 1)
-            megabytes = [f"{amount / 1e6:,.0f} MB" for amount in (size, added, 4 * size + 8 * n)]
+            if added > (bound := 4 * size + 8 * n):
+                over.append(f"{name} at {n:,}")
+            megabytes = [f"{amount / 1e6:,.0f} MB" for amount in (size, added, bound)]
             print_row(name, f"{n:,}", megabytes[0], duration(seconds), *megabytes[1:])
+    if over:
+        sys.exit(f"Past the bound: {'; '.join(over)}.")
 
 
 if __name__ == "__main__":

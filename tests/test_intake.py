@@ -1,9 +1,13 @@
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mixserve.core.errors import InputError
-from mixserve.intake import from_json, options_from_text, parse_components
+from mixserve.core.control import Control
+from mixserve.core.errors import Cancelled, InputError
+from mixserve.formats.json_writer import JSON, write_json
+from mixserve.formats.tables import ARROW, CSV, PARQUET, write_table
+from mixserve.intake import from_json, from_table, options_from_text, parse_components
 from mixserve.problems import REFUSALS, problem_of
 from mixserve.schemas.requests import MixtureRequest
 from mixserve.settings import Settings
@@ -67,3 +71,22 @@ def test_any_query_is_taken_or_refused_with_a_reason(pairs):
         assert problem_of(error)["status"] == 422
     else:
         assert request.model_fields_set == {"data", *dict(pairs)}
+
+
+@pytest.mark.parametrize("media_type", [JSON, CSV, PARQUET, ARROW])
+def test_reading_stops_soon_after_it_is_cancelled(media_type):
+    class CancelledMidway(Control):
+        checks = 0
+
+        def check(self):
+            self.checks += 1
+            if self.checks == 3:
+                raise Cancelled
+
+    values, control = np.arange(10.0**6), CancelledMidway()
+    with pytest.raises(Cancelled):
+        if media_type == JSON:
+            from_json(MixtureRequest, b"".join(write_json({"data": values})), {}, SETTINGS, control)
+        else:
+            body = b"".join(write_table([{"x": values}], media_type))
+            from_table(MixtureRequest, body, media_type, {}, SETTINGS, control)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
+from mixserve.core.control import Control
 from mixserve.core.errors import InputError
 from mixserve.formats.json_reader import read_json
 from mixserve.formats.tables import Roles, read_table
@@ -22,10 +23,14 @@ _SHORTHAND = re.compile(r"(?:([a-z_]+)(?::|$))?(?:(\d{1,15})(?:(?:-|\.\.)(\d{1,1
 
 
 def from_json(
-    schema: type[Request], body: bytes | bytearray, options: Mapping[str, Any], settings: Settings
+    schema: type[Request],
+    body: bytes | bytearray,
+    options: Mapping[str, Any],
+    settings: Settings,
+    control: Control | None = None,
 ) -> Request:
     """`options` are further fields, such as those of a query string."""
-    fields = read_json(body, max_arrays=_ARRAYS_PER_ITEM * (settings.max_batch_items + 1))
+    fields = read_json(body, _ARRAYS_PER_ITEM * (settings.max_batch_items + 1), control)
     if not isinstance(fields, dict):
         raise InputError('The body must be a JSON object, such as {"data": [1, 2, 4]}.')
     fields = merged(fields, options)
@@ -36,7 +41,12 @@ def from_json(
 
 
 def from_table(
-    schema: type[Request], body: bytes | bytearray, media_type: str, options: Mapping[str, Any], settings: Settings
+    schema: type[Request],
+    body: bytes | bytearray,
+    media_type: str,
+    options: Mapping[str, Any],
+    settings: Settings,
+    control: Control | None = None,
 ) -> Request:
     """`options` hold the roles of the columns and the other fields of the request. A batch has an item per group."""
     fields, is_batch = dict(options), issubclass(schema, Batch)
@@ -52,7 +62,7 @@ def from_table(
             "/group_by",
         )
     roles = roles_schema.model_validate(_take(fields, roles_schema.model_fields))
-    table = read_table(body, media_type, Roles(**dict(roles)), settings.max_body_size)
+    table = read_table(body, media_type, Roles(**dict(roles)), settings.max_body_size, control)
     if not is_batch:
         return schema.model_validate(merged(fields, {"data": Loaded(table.data, table.columns, table.warnings)}))
     check_limit(len(table.group_names), settings, "max_batch_items", "groups", "/group_by")

@@ -1,5 +1,6 @@
 """A real process: overload, hang-ups and signals."""
 
+import asyncio
 import json
 import os
 import signal
@@ -10,9 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import numpy as np
+import uvloop
 
 from benchmarks.calls import TWO_NORMALS, json_request
 from benchmarks.servers import MIXSERVE, running_server
+from mixserve.api.server import copies_of
 
 ENDLESS = {
     "data": np.random.default_rng(0).normal(size=5000).tolist(),
@@ -53,6 +56,23 @@ def test_overload_and_hang_ups(make_server):
     wait_for(client, f"{RESERVED} 0.0", seconds=3)
     wait_for(client, f"{RUNNING} 0.0", seconds=0)
     wait_for(client, 'mixserve_requests_total{route="/fit/mixture",status="499"} 3.0')
+
+
+def test_a_crowd_of_new_connections_is_taken_in_a_few_turns():
+    async def count_accepted():
+        listener, accepted = socket.create_server(("127.0.0.1", 0)), []
+        servers = [
+            await asyncio.start_server(lambda _, writer: accepted.append(writer), sock=copy)
+            for copy in copies_of(listener)
+        ]
+        callers = [socket.create_connection(listener.getsockname()) for _ in range(60)]
+        for _ in range(10):
+            await asyncio.sleep(0)
+        for opened in (*callers, *accepted, *servers):
+            opened.close()
+        return len(accepted)
+
+    assert uvloop.run(count_accepted()) == 60
 
 
 def test_callers_that_stall_lose_their_memory(make_server):

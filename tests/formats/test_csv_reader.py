@@ -204,6 +204,47 @@ def test_a_summary_is_found_across_blocks(monkeypatch):
     assert "Line 42 " in refusal("n,x\n" + "a,1\n" * 40 + "Mean,1\nSource: lab,\nSpring 2020,\n")
 
 
+def sections(label, summary=sum, below=True):
+    """Three runs of 50 rows, each with a summary row. The first summary is on line 52, or on line 2 if it is above."""
+    lines = ["site,x"]
+    for name, run in zip("ABC", np.random.default_rng(0).gamma(9, size=(3, 50)).round(2), strict=True):
+        rows, last = [f"{name},{value}" for value in run], [f"{label.format(name)},{summary(run):.2f}"]
+        lines += rows + last if below else last + rows
+    return "\n".join([*lines, *["D,7.5"] * 30 * below, ""])
+
+
+@pytest.mark.parametrize("block_bytes", [200, 1 << 20])
+@pytest.mark.parametrize(
+    "text, line",
+    [
+        (sections("Subtotal"), 52),
+        (sections("total"), 52),
+        (sections("{} Total"), 52),
+        (sections("Total for {}", below=False), 2),
+        (sections("{} Average", np.mean), 52),
+        (sections("Zwischensumme").replace(",", ";").replace(".", ","), 52),
+        (sections(""), 52),
+        ("id,x\n" + "1,2.5\n" * 100 + "TOTAL:,99\n" + "2,3.5\n" * 100, 102),
+        ("sex,x\n" + "m,2\nf,3.5\nTotal,5.5\n" * 30, 4),
+    ],
+)
+def test_a_summary_in_the_middle_is_refused(monkeypatch, block_bytes, text, line):
+    monkeypatch.setattr(csv_reader, "_BLOCK_BYTES", block_bytes)
+    assert f"Line {line} looks like a row of totals" in refusal(text, columns=["x"])
+
+
+def test_labels_that_only_sound_like_summaries_are_data():
+    counts = np.random.default_rng(1).poisson(3, 300)
+    for labels in (
+        ["Albumin", "Urea", "Total protein"] * 100,
+        ["Good", "Poor", "Average"] * 100,
+        [*"ab" * 75, "total", "mean", "Total Recall", "Summer", *"ab" * 73],
+    ):
+        text = "name,year,x\n" + "".join(f"{label},2020,{count}\n" for label, count in zip(labels, counts, strict=True))
+        assert read(text).data.values[:, 1].tolist() == counts.tolist()
+    assert read("sex,x\n" + "m,2\nf,3.5\nTotal,5.5\n" * 30, group_by="sex").group_names == ["m", "f", "Total"]
+
+
 def test_a_long_file_is_checked_to_its_end():
     text = "x,y\r\n" + "1.25,2\r\n\r\n" * 300_000
     assert read(text).data.values.shape == (300_000, 2)

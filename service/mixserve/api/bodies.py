@@ -79,7 +79,7 @@ class Body:
             content = self._unpack(content, job)
         pairs = self._request.query_params.multi_items() if self._request.scope["query_string"] else []
         if media_type == JSON:
-            return intake.from_json(schema, content, intake.options_from_text(pairs), settings)
+            return intake.from_json(schema, content, intake.options_from_text(pairs), settings, job.control)
         options: dict[str, Any] = {}
         if media_type == MULTIPART:
             content, media_type, options, more_pairs = self._read_form(content, job)
@@ -90,10 +90,10 @@ class Body:
         while allowed < settings.max_body_size:
             with suppress(TooLarge):
                 tighter = settings.model_copy(update={"max_body_size": allowed})
-                return intake.from_table(schema, content, media_type, options, tighter)
+                return intake.from_table(schema, content, media_type, options, tighter, job.control)
             allowed = min(4 * allowed, settings.max_body_size)
             job.hold(max(job.held, self.size + allowed))
-        return intake.from_table(schema, content, media_type, options, settings)
+        return intake.from_table(schema, content, media_type, options, settings, job.control)
 
     def _read_form(self, form: bytearray, job: Job) -> tuple[bytearray, str, dict[str, Any], list[tuple[str, str]]]:
         parts = read_parts(form, self._content_type)

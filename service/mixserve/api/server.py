@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import socket
 import sys
 from types import FrameType
 
@@ -18,9 +19,6 @@ from mixserve.problems import problem
 from mixserve.settings import Settings
 
 _HTTP_2_OFFER = re.compile(rb"\r\nupgrade: *h2c(?=\r\n)", re.IGNORECASE)
-_ACCEPTS = 32
-"""uvloop takes one new connection from a socket in each turn of the loop, and under a flood the turns are long. So it
-listens on this many copies of the socket, or a probe would queue behind every other new caller."""
 
 log = logging.getLogger("mixserve")
 
@@ -69,12 +67,22 @@ class _Server(uvicorn.Server):
         return await super().on_tick(counter) or service.has_failed or (service.is_closed and not service.in_progress)
 
 
+def copies_of(listener: socket.socket) -> list[socket.socket]:
+    """uvloop takes one new connection from each socket in a turn of the loop, and under a flood the turns are long.
+
+    With one socket, a probe would wait a turn for every caller ahead of it.
+    """
+    return [listener, *(listener.dup() for _ in range(31))]
+
+
 def serve(host: str = "127.0.0.1", port: int = 8000, settings: Settings | None = None) -> None:
     """Serves until SIGTERM or SIGINT. A second signal ends the process at once."""
     settings = settings or Settings.from_environment()
     configure_logs(settings.log_level)
     # The event loop needs the GIL several times for one probe, and each busy thread keeps it this long.
     sys.setswitchinterval(0.001)
+    # PyArrow's own allocator keeps megabytes for each thread that has used it.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     app = create_app(settings)
     service: Service = app.state.service
     config = uvicorn.Config(
@@ -91,7 +99,6 @@ def serve(host: str = "127.0.0.1", port: int = 8000, settings: Settings | None =
         timeout_graceful_shutdown=int(settings.client_timeout),
     )
     log.info(f"starting at http://{host}:{port}", extra={"fields": {"threads": settings.threads}})
-    listener = config.bind_socket()
-    _Server(config, service).run([listener, *(listener.dup() for _ in range(_ACCEPTS - 1))])
+    _Server(config, service).run(copies_of(config.bind_socket()))
     if not service.is_warm and service.status != "starting":
         os._exit(int(service.has_failed))  # the compiler's thread cannot be stopped, and would crash a normal exit

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from mixserve.core.arrays import Floats
+from mixserve.core.control import Control
 from mixserve.core.data import Data
 from mixserve.core.errors import InputError
 from mixserve.formats.errors import TooLarge
@@ -53,7 +54,7 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
-def assemble(source: Source, roles: Roles) -> Table:
+def assemble(source: Source, roles: Roles, control: Control | None = None) -> Table:
     names = [name or f"column{number}" for number, name in enumerate(source.names, 1)]
     _check(roles)
     single = {role: _find(names, name, role) for role, name in roles.single().items()}
@@ -78,6 +79,8 @@ def assemble(source: Source, roles: Roles) -> Table:
     groups = _Groups(0 if group_column is None else source.max_rows)
     rows = 0
     for batch in batches:
+        if control:
+            control.check()
         cells = dict(zip(used, batch, strict=True))
         for column in [*values, *others.values()]:
             column.add(source, cells[column.index], rows)

@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from mixserve.core.control import Control
 from mixserve.core.errors import InputError
 from mixserve.formats import csv_numbers
-from mixserve.formats.columns import Numbers, assemble
+from mixserve.formats.columns import Numbers, assemble, fold
 from mixserve.formats.csv_layout import (
     HEAD_BYTES,
     LONE,
@@ -25,23 +26,16 @@ from mixserve.formats.csv_layout import (
     ragged,
     split_lines,
 )
+from mixserve.formats.csv_summaries import Summaries
 from mixserve.formats.errors import TooLarge
 from mixserve.formats.table import Roles, Table, quote
 
 _BLOCK_BYTES = 1 << 20
-_EDGE_ROWS = 20
-"""How far from the top and the bottom of a table its summary rows are looked for."""
-_SUMMARY = re.compile(
-    rb"(?:(?P<sure>(?:grand|sub)?[ -]?totals?|sum|summe|gesamt|mean|average|avg|median|mittelwert|variance"
-    rb"|std|std?\.? ?dev|standard (?:deviation|error))|sd|sem|n|count|min|max|minimum|maximum)\.?(?: ?\(.*\))?\s*:?",
-    re.IGNORECASE,
-)
-"""A label that is not `sure` may be a name, like Max or SD, so it takes two of them."""
 _ONE_LINE = re.compile(rb"[^\x00-\x08\r\n]+")
 _ASCII_PADDING = "".join(filter(str.isascii, PADDING))
 
 
-def read_csv(body: memoryview, roles: Roles) -> Table:
+def read_csv(body: memoryview, roles: Roles, control: Control) -> Table:
     if len(body) < HEAD_BYTES and _ONE_LINE.fullmatch(body):
         raise InputError(
             "The file has no line end. Send one observation a line, and with curl use --data-binary, since -d drops "
@@ -49,12 +43,19 @@ def read_csv(body: memoryview, roles: Roles) -> Table:
             "/data",
         )
     layout = find_layout(bytes(body[:HEAD_BYTES]), roles.names())
-    return read_rows(body[layout.start :], layout, roles, layout.first_line)
+    return read_rows(body[layout.start :], layout, roles, layout.first_line, control=control)
 
 
-def read_rows(body: memoryview, layout: Layout, roles: Roles, first_line: int, ends_file: bool = True) -> Table:
+def read_rows(
+    body: memoryview,
+    layout: Layout,
+    roles: Roles,
+    first_line: int,
+    ends_file: bool = True,
+    control: Control | None = None,
+) -> Table:
     """Reads whole lines from below the header."""
-    source = _CsvSource(body, layout, first_line)
+    source = _CsvSource(body, layout, first_line, control or Control())
     try:
         table = assemble(source, roles)
     except _NotANumber as first:
@@ -65,8 +66,7 @@ def read_rows(body: memoryview, layout: Layout, roles: Roles, first_line: int, e
         except _NotANumber as second:
             raise (first if csv_numbers.PLAIN.reads(second.cell) else second) from None
     source.refuse_thousands_points()
-    if ends_file:
-        source.refuse_totals(table)
+    source.refuse_summaries(table, roles.group_by, ends_file)
     return table
 
 
@@ -102,18 +102,20 @@ class _NotANumber(InputError):
 
 
 class _CsvSource:
-    def __init__(self, body: memoryview, layout: Layout, first_line: int) -> None:
+    def __init__(self, body: memoryview, layout: Layout, first_line: int, control: Control) -> None:
         self.names = list(layout.names)
         self.warnings: list[dict[str, str]] = []
         if not layout.has_header:
             message = f"The file has no column names, so line {layout.first_line} was read as data."
             self.warnings.append({"code": "no_header", "message": message})
+        self._control = control
         self._separator = layout.separator
         self._notation = csv_numbers.PLAIN
         self._blocks: list[tuple[memoryview, int]] = []
         size = _BLOCK_BYTES * min(1 + len(self.names) // 64, 8)  # each column of a block costs a few calls
         line, rest = first_line, body
         while rest:
+            control.check()
             block = bytes(rest[:size])
             end = whole_rows(block) if len(rest) > size else len(block)
             self._blocks.append((rest[:end], line))
@@ -121,23 +123,21 @@ class _CsvSource:
         self.max_rows = min(line - first_line, len(body) // len(self.names)) + 1
         self._first_rows = [0]
         self._first_cells: list[pa.Array] = []
-        self._top: list[pa.Array] = []
-        self._bottom: list[pa.Array] = []
+        self._summaries = Summaries()
 
     def other_type(self, column: int) -> None:
         return None
 
     def batches(self, columns: list[int]) -> Iterator[Sequence[pa.Array]]:
-        self._first_rows, self._first_cells, self._bottom = [0], [], []
+        self._first_rows, self._first_cells, self._summaries = [0], [], Summaries()
         for block, line in self._blocks:
+            self._control.check()
             cells = self._split(block, line)
             self._first_rows.append(self._first_rows[-1] + len(cells[0]))
             if len(cells[0]):
                 used = [cells[column] for column in columns]
-                self._first_cells, self._top = self._first_cells or used, self._top or cells
-                if self._bottom and len(cells[0]) < _EDGE_ROWS:
-                    cells = [pa.concat_arrays(parts) for parts in zip(self._bottom, cells, strict=True)]
-                self._bottom = cells
+                self._first_cells = self._first_cells or used
+                self._summaries.note(block, cells)
                 yield used
 
     def numbers(self, cells: pa.Array, open_end: float | None) -> Numbers:
@@ -184,19 +184,16 @@ class _CsvSource:
                 "/data",
             )
 
-    def refuse_totals(self, table: Table) -> None:
-        """Refuses a row that sums up the others, known by its label or by its values."""
-        count = self._first_rows[-1]
-        rows = [row for cells in self._top for row in _summary_rows(cells, 0)]
-        if count > _EDGE_ROWS:
-            for cells in self._bottom:
-                rows += [count - len(cells) + row for row in _summary_rows(cells, max(len(cells) - _EDGE_ROWS, 0))]
-        if (values := table.data.values) is not None:
-            rows += filter(None, map(_row_of_sum, np.atleast_2d(values.T)))
+    def refuse_summaries(self, table: Table, group_by: str | None, ends_file: bool) -> None:
+        values = [] if table.data.values is None else list(np.atleast_2d(table.data.values.T))
+        group = next(
+            (index for index, name in enumerate(self.names) if group_by and fold(name) == fold(group_by)), None
+        )
+        rows = self._summaries.anywhere(values, group) + (self._summaries.at_the_edges(values) if ends_file else [])
         if rows:
             raise InputError(
                 f"Line {self._line(min(rows)):,} looks like a row of totals or statistics, not an observation. Remove "
-                "all such rows. If it is an observation, change its label or, if it has none, move it up.",
+                "all such rows. If it is an observation, change its label or, if it has none, move it to the top.",
                 "/data",
             )
 
@@ -252,26 +249,3 @@ class _CsvSource:
         block, first_line = self._blocks[number]
         lines = (line for line, cells in self._rows(block, first_line) if not is_empty(cells, self._separator))
         return next(islice(lines, row - self._first_rows[number], None), first_line)
-
-
-def _summary_rows(cells: pa.Array, start: int) -> list[int]:
-    """The rows, of those from `start`, that are labelled as a summary. A label that recurs is a category."""
-    labels = cells[start : start + _EDGE_ROWS].view(pa.binary()).to_pylist()
-    found = {
-        row: match
-        for row, match in enumerate(map(_SUMMARY.fullmatch, labels), start)
-        if match and pc.equal(cells, cells[row]).true_count == 1
-    }
-    several = len({match[0].strip().lower() for match in found.values()}) > 1
-    return list(found) if several or any(match["sure"] for match in found.values()) else []
-
-
-def _row_of_sum(column: np.ndarray) -> int | None:
-    """Chance does not make a value equal to the sum of many above it, each far smaller."""
-    bottom = np.fmax(np.abs(column[-_EDGE_ROWS:]), 0)
-    row = len(column) - len(bottom) + int(bottom.argmax())
-    total, above = column[row], column[:row]
-    if row < 8 or not np.fmax.reduce(np.abs(above[-1000:])) < abs(total) / 4:
-        return None
-    with np.errstate(all="ignore"):
-        return row if abs(np.sum(above, where=~np.isnan(above)) - total) <= 1e-9 * abs(total) else None

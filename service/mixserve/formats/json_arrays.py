@@ -14,6 +14,7 @@ import numpy as np
 from pydantic_core import from_json
 
 from mixserve.core.arrays import Floats
+from mixserve.core.control import Control
 from mixserve.formats.errors import TooLarge, Unreadable
 from mixserve.schemas.arrays import from_list
 
@@ -38,6 +39,7 @@ class ArrayText:
     text: bytes | bytearray
     start: int
     end: int
+    control: Control
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Floats:
         at, last = self._skip_space(self.start + 1), self.end - 1
@@ -47,6 +49,7 @@ class ArrayText:
         # Room for the most numbers that the text can hold. Pages that are never written cost nothing.
         values, filled = np.empty((last - at) // 2 + 1), 0
         while at <= last:
+            self.control.check()
             cut = self._cut(at, last, rows=width is not None)
             piece = b"".join((b"[", memoryview(self.text)[at:cut], b"]"))
             part = _read_plain(piece, width) if HAS_SIMDJSON else None

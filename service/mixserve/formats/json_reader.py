@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from mixserve.core.control import Control
 from mixserve.formats.errors import TooLarge, Unreadable
 from mixserve.formats.json_arrays import MAX_NESTING, TOO_DEEP, ArrayText
 from mixserve.schemas.base import quoted
@@ -19,9 +20,9 @@ _STRING = rb'"(?:[^"\\]++|\\.)*+"'
 _BALANCED = re.compile(rb'(?:[^\[\]"]{1,64}+|%s|\[(?:[^\[\]"]{1,64}+|%s){0,64}+\]){0,4096}+' % (_STRING, _STRING))
 
 
-def read_json(body: bytes | bytearray, max_arrays: int = 100) -> Any:
+def read_json(body: bytes | bytearray, max_arrays: int = 100, control: Control | None = None) -> Any:
     """Raises `Unreadable` or `TooLarge`."""
-    structure, arrays = _lift_arrays(body, max_arrays)
+    structure, arrays = _lift_arrays(body, max_arrays, control or Control())
     if structure.count(b"{") + structure.count(b"[") > MAX_CONTAINERS:
         raise TooLarge(f"The body holds more than {MAX_CONTAINERS:,} objects and lists. Send fewer items at a time.")
     waiting = iter(arrays)
@@ -67,7 +68,7 @@ def _check_nesting(document: Any) -> None:
     raise TooLarge(TOO_DEEP)
 
 
-def _lift_arrays(body: bytes | bytearray, max_arrays: int) -> tuple[bytes, list[ArrayText]]:
+def _lift_arrays(body: bytes | bytearray, max_arrays: int, control: Control) -> tuple[bytes, list[ArrayText]]:
     """The body with NaN in place of each array of data, and those arrays."""
     kept: list[bytes | bytearray] = []
     arrays: list[ArrayText] = []
@@ -78,8 +79,8 @@ def _lift_arrays(body: bytes | bytearray, max_arrays: int) -> tuple[bytes, list[
         start = found.end() - 1
         kept.append(body[at:start])
         room -= start - at
-        at = _array_end(body, start)
-        arrays.append(ArrayText(body, start, at))
+        at = _array_end(body, start, control)
+        arrays.append(ArrayText(body, start, at, control))
     if len(body) - at > room:
         raise TooLarge(
             f"The body holds more than {MAX_STRUCTURE:,} bytes outside the fields {', '.join(_ARRAY_FIELDS)}. "
@@ -88,24 +89,25 @@ def _lift_arrays(body: bytes | bytearray, max_arrays: int) -> tuple[bytes, list[
     return b"NaN".join([*kept, body[at:]]), arrays
 
 
-def _array_end(body: bytes | bytearray, start: int) -> int:
+def _array_end(body: bytes | bytearray, start: int, control: Control) -> int:
     # A list of numbers holds no quote or brace, so it ends at the last bracket before the next one.
     quote = body.find(b'"', start)
     stop = len(body) if quote < 0 else quote
     brace = body.find(b"}", start, stop)
     close = body.rfind(b"]", start, stop if brace < 0 else brace)
     if close < 0 or body.find(b"{", start, close) >= 0:
-        return _odd_array_end(body, start)
+        return _odd_array_end(body, start, control)
     # If a row is still open at that bracket, the bracket is the row's, and the list goes on.
     inner = body.find(b"[", start + 1, close)
     is_row_open = inner >= 0 and body.rfind(b"[", inner, close) > body.rfind(b"]", inner, close)
-    return _odd_array_end(body, start) if is_row_open else close + 1
+    return _odd_array_end(body, start, control) if is_row_open else close + 1
 
 
-def _odd_array_end(body: bytes | bytearray, start: int) -> int:
+def _odd_array_end(body: bytes | bytearray, start: int, control: Control) -> int:
     """The end of a list that holds other things than numbers, so that the rest of a batch can still be read."""
     at, depth = start + 1, 1
     while 0 < depth <= MAX_NESTING:
+        control.check()
         balanced = _BALANCED.match(body, at)
         if balanced and balanced.end() > at:
             at = balanced.end()

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 JSON = "application/json"
 PIECE_VALUES = 1 << 15
@@ -39,7 +40,8 @@ def _list(parts: Iterable[Any]) -> Iterator[bytes]:
     for part in parts:
         step = PIECE_ITEMS if isinstance(part, list) else max(PIECE_VALUES // max(part[:1].size, 1), 1)
         for start in range(0, len(part), step):
-            yield opening + memoryview(_dumps(part[start : start + step]))[1:-1]
+            piece = part[start : start + step]
+            yield opening + memoryview(_dumps(piece) if isinstance(piece, list) else _array_text(piece))[1:-1]
             opening = b","
     yield b"]" if opening == b"," else b"[]"
 
@@ -49,11 +51,13 @@ def _dumps(value: Any) -> bytes:
 
 
 def _from_numpy(value: Any) -> Any:
-    if not isinstance(value, np.ndarray):
-        return value.item()
-    text = orjson.dumps(np.ascontiguousarray(value), option=orjson.OPT_SERIALIZE_NUMPY)
-    if value.dtype.kind == "i":
-        text = text.replace(b"-1", b"null")
-    elif value.ndim == 2 and b"n" in text:
-        text = text.replace(b"[" + b",".join([b"null"] * value.shape[1]) + b"]", b"null")
-    return orjson.Fragment(text)
+    return orjson.Fragment(_array_text(value)) if isinstance(value, np.ndarray) else value.item()
+
+
+def _array_text(array: NDArray[Any]) -> bytes:
+    text = orjson.dumps(np.ascontiguousarray(array), option=orjson.OPT_SERIALIZE_NUMPY)
+    if array.dtype.kind == "i":
+        return text.replace(b"-1", b"null")
+    if array.ndim == 2 and b"n" in text:
+        return text.replace(b"[" + b",".join([b"null"] * array.shape[1]) + b"]", b"null")
+    return text

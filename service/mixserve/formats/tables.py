@@ -6,6 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from mixserve.core.control import Control
 from mixserve.formats.errors import TooLarge, Unreadable
 from mixserve.formats.table import Roles, Table
 
@@ -29,19 +30,21 @@ def media_type_of(filename: str | None, head: bytes) -> str:
     return _SUFFIXES.get(PurePath(filename or "").suffix.lower(), CSV)
 
 
-def read_table(body: bytes | bytearray | memoryview, media_type: str, roles: Roles, max_bytes: int) -> Table:
+def read_table(
+    body: bytes | bytearray | memoryview, media_type: str, roles: Roles, max_bytes: int, control: Control | None = None
+) -> Table:
     """Raises `Unreadable`, `InputError`, or `TooLarge` if the table would unpack to more than `max_bytes`."""
     from mixserve.formats import csv_reader, typed_reader
 
-    view = memoryview(body)
+    view, control = memoryview(body), control or Control()
     if len(view) > max_bytes:
         raise TooLarge(f"The table has {len(view):,} bytes, and the limit is {max_bytes:,}. Send fewer rows.")
     if not view:
         raise Unreadable("The file is empty. Send the table as the body, with curl --data-binary @file.")
     if media_type == CSV:
-        return csv_reader.read_csv(view, roles)
+        return csv_reader.read_csv(view, roles, control)
     read = {PARQUET: typed_reader.read_parquet, ARROW: typed_reader.read_arrow}[media_type]
-    return read(view, roles, max_bytes)
+    return read(view, roles, max_bytes, control)
 
 
 def write_table(batches: Iterable[Batch], media_type: str) -> Iterator[bytes]:

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mixserve.core.control import Control
 from mixserve.core.errors import InputError
 from mixserve.formats.columns import Numbers, assemble
 from mixserve.formats.errors import TooLarge, Unreadable
@@ -19,21 +20,21 @@ from mixserve.formats.table import MAX_COLUMNS, Roles, Table, quote
 _VALUES_PER_BATCH = 1 << 18
 
 
-def read_parquet(body: memoryview, roles: Roles, max_bytes: int) -> Table:
+def read_parquet(body: memoryview, roles: Roles, max_bytes: int, control: Control) -> Table:
     file = pa.BufferReader(pa.py_buffer(body))
     with reading("Parquet"):
         if roles.group_by is not None:
             # Labels stay in their dictionary, which is quick and small. PyArrow cannot do so for delta encodings.
             with suppress(pa.ArrowException, OSError):
-                return assemble(ParquetSource(file, max_bytes, coded_text=True), roles)
-        return assemble(ParquetSource(file, max_bytes), roles)
+                return assemble(ParquetSource(file, max_bytes, coded_text=True), roles, control)
+        return assemble(ParquetSource(file, max_bytes), roles, control)
 
 
-def read_arrow(body: memoryview, roles: Roles, max_bytes: int) -> Table:
+def read_arrow(body: memoryview, roles: Roles, max_bytes: int, control: Control) -> Table:
     if bytes(body[:6]) == b"ARROW1":  # the file format is a stream between a padded signature and an index
         body = body[6 + 64 - len(bytes(body[6:70]).ljust(64, b"\1").lstrip(b"\0")) :]
     with reading("Arrow"):
-        return assemble(_ArrowSource(pa.py_buffer(body), max_bytes), roles)
+        return assemble(_ArrowSource(pa.py_buffer(body), max_bytes), roles, control)
 
 
 @contextmanager
