@@ -14,6 +14,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from mixserve.core import Control, Data, FitOptions, InputError, Workers, fit_many
+from mixserve.core.children import child_python
 from mixserve.core.jit.library import cache_file
 from mixserve.core.results import FitResult
 
@@ -38,12 +39,9 @@ def helper_count(jobs: Sequence[Job], threads: int) -> int:
 
 @contextlib.contextmanager
 def _helper() -> Iterator[subprocess.Popen[bytes]]:
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     # In a session of its own, it is spared the Ctrl-C that asks the server to finish its work.
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__], env=environment, start_new_session=True, **pipes
-    ) as child:
+    with subprocess.Popen(**child_python(__name__), start_new_session=True, **pipes) as child:
         try:
             yield child
         finally:

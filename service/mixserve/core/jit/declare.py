@@ -80,7 +80,7 @@ class Kernel:
 
     @cached_property
     def address(self) -> int:
-        return library.addresses()[self.symbol]
+        return library.address(self.symbol)
 
     @cached_property
     def _native(self) -> Callable[..., Any]:
@@ -92,7 +92,7 @@ class Kernel:
 
 
 def kernel(function: Function) -> Function:
-    """Compile by the annotations. A kernel is defined after those that it calls, since they are linked in order."""
+    """Compile by the annotations."""
     return cast(Function, Kernel(function))
 
 

@@ -3,29 +3,25 @@
 import contextlib
 import hashlib
 import os
-import pickle
 import subprocess
-import sys
 import tempfile
 import threading
+import zlib
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
+from mixserve.core.children import child_python
 from mixserve.core.control import Workers, all_cores
 
 LANES = 8 if __cpu_features__.get("AVX512_SKX") else 4
 """Doubles in a vector register."""
 
-Compiled = tuple[int, str, str, bytes]
-"""A kernel's place in the link order, its symbol, Numba's name for it, and its object code."""
-
 _CORE = Path(__file__).parent.parent
-_MOST_COMPILERS = 4
+_MOST_TRANSLATORS = 4
 _lock = threading.Lock()
-_addresses: dict[str, int] = {}
-_engines: list[Any] = []  # an engine owns its machine code
 
 
 def cache_file() -> Path:
@@ -42,60 +38,61 @@ def cache_file() -> Path:
     return Path(folder_name, f"kernels-{digest.hexdigest()[:24]}.bin")
 
 
-def _compile() -> list[Compiled]:
-    shares = min(all_cores().threads, _MOST_COMPILERS)
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-
-    def compile_share(share: int) -> list[Compiled]:
-        command = [sys.executable, "-P", "-m", "mixserve.core.jit.compiler", str(share), str(shares)]
-        child = subprocess.run(command, capture_output=True, env=environment)
-        if child.returncode:
-            raise RuntimeError(f"The kernels did not compile:\n{child.stderr.decode()}")
-        compiled: list[Compiled] = pickle.loads(child.stdout)
-        return compiled
-
-    return sorted(item for share in Workers(shares).map(compile_share, range(shares)) for item in share)
+def _run(module: str, *arguments: str, given: bytes = b"") -> bytes:
+    child = subprocess.run(**child_python(f"{__package__}.{module}", *arguments), input=given, capture_output=True)
+    if child.returncode:
+        raise RuntimeError(f"The kernels did not compile:\n{child.stderr.decode()}")
+    output: bytes = child.stdout
+    return output
 
 
-def _read_or_compile() -> list[Compiled]:
+def _compile() -> bytes:
+    shares = min(all_cores().threads, _MOST_TRANSLATORS)
+    texts = Workers(shares).map(lambda share: _run("translator", str(share), str(shares)), range(shares))
+    return _run("optimizer", given=b"".join(texts))
+
+
+def _read_or_compile() -> bytes:
     path = cache_file()
-    with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
-        cached: list[Compiled] = pickle.loads(path.read_bytes())
-        return cached
-    compiled = _compile()
+    with contextlib.suppress(OSError, zlib.error):  # zlib's checksum keeps a damaged file from being run
+        return zlib.decompress(path.read_bytes())
+    code = _compile()
     with contextlib.suppress(OSError):  # a read-only file system costs only the next start's time
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-            pickle.dump(compiled, draft)
+            draft.write(zlib.compress(code))
         os.chmod(draft.name, 0o644)
         os.replace(draft.name, path)
-    return compiled
+    return code
 
 
-def _link(compiled: list[Compiled]) -> dict[str, int]:
+def host_machine() -> Any:
     import llvmlite.binding as llvm
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-    _engines.append(engine)
-    linked = {}
-    for _, symbol, native_name, code in compiled:
-        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        engine.finalize_object()
-        linked[symbol] = engine.get_function_address(native_name)
-        llvm.add_symbol(symbol, linked[symbol])
-    return linked
+    cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(cpu, features, opt=3, jit=True)
 
 
-def addresses() -> dict[str, int]:
+@cache
+def _engine() -> Any:
+    """It owns the machine code."""
+    import llvmlite.binding as llvm
+
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host_machine())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(_read_or_compile()))
+    engine.finalize_object()
+    return engine
+
+
+def address(symbol: str) -> int:
     with _lock:
-        if not _addresses:
-            _addresses.update(_link(_read_or_compile()))
-    return _addresses
+        return int(_engine().get_function_address(symbol))
 
 
 def warm_up() -> None:
     """Load every kernel, compiling first if the cache lacks them. Otherwise the first call does."""
-    addresses()
+    with _lock:
+        _engine()
