@@ -7,7 +7,7 @@ from functools import cache
 from numpy.polynomial import Chebyshev, Polynomial
 
 from mixserve.core.jit.declare import Real, formula
-from mixserve.core.jit.vector import absolute, clip, on_bits, where
+from mixserve.core.jit.vector import absolute, clip, is_scalar, on_bits, where
 
 INF = math.inf
 _LN2_HIGH = math.floor(math.log(2) * 2**32) / 2**32  # short, so that its multiples are exact
@@ -19,10 +19,13 @@ _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 def polynomial(x: Real, coefficients: Sequence[float]) -> Real:
     """Lowest power first."""
-    result: Real = coefficients[-1]
-    for coefficient in reversed(coefficients[:-1]):
-        result = result * x + coefficient
-    return result
+    first, *rest = coefficients
+    if is_scalar(x):  # Estrin's pairs: a few more operations than Horner's rule, but a far shorter wait
+        power = x
+        while len(rest) > 1:
+            pairs = [low + high * power for low, high in zip(rest[::2], rest[1::2], strict=False)]
+            rest, power = pairs + rest[2 * len(pairs) :], power * power
+    return first + x * polynomial(x, rest) if rest else first
 
 
 def _doubled(x: Real, near_one: Callable[[Real], Real]) -> Real:

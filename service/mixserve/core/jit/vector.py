@@ -15,6 +15,10 @@ def _width(kind: Any) -> int:
     return getattr(kind, "count", 0)
 
 
+def is_scalar(x: Real) -> bool:
+    return not (isinstance(x, Value) and _width(x.code.type))
+
+
 def _shaped(element: Any, width: int) -> Any:
     return ir.VectorType(element, width) if width else element
 
@@ -202,6 +206,19 @@ def load(pointer: Doubles, index: Real) -> Real:
 @formula
 def load_block(pointer: Doubles, index: Real) -> Real:
     return Value(Value.builder.load(_element(pointer, index, BLOCK), align=8))
+
+
+@formula
+def among_first(count: Real) -> Real:
+    """A block of conditions, of which the first `count` hold."""
+    return Value(ir.Constant(_shaped(DOUBLE, BLOCK), [float(lane) for lane in range(BLOCK)])) < count
+
+
+@formula
+def load_first(pointer: Doubles, count: Real, padding: Real) -> Real:
+    """A block of `count` values and then padding. Nothing beyond them is read."""
+    arguments = (pointer.code, INDEX(8), among_first(count).code, lift(padding, BLOCK))
+    return Value(_external(f"llvm.masked.load.v{BLOCK}f64.p0", _shaped(DOUBLE, BLOCK), *arguments))
 
 
 @formula

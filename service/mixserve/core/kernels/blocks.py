@@ -3,7 +3,18 @@
 from mixserve.core.families.base import MOST_PARAMETERS
 from mixserve.core.jit.declare import BLOCK, LANES, Doubles, call, kernel
 from mixserve.core.jit.elementary import INF, exp_below_one
-from mixserve.core.jit.vector import any_of, load, load_block, maximum, splat_block, store, where
+from mixserve.core.jit.vector import (
+    absolute,
+    among_first,
+    any_of,
+    load,
+    load_block,
+    load_first,
+    maximum,
+    splat_block,
+    store,
+    where,
+)
 from mixserve.core.kernels.cells import PREPARED_SIZE, SPARE_SIZE, prepare_cells, prepare_points, score_cells
 from mixserve.core.kernels.linear import fill
 from mixserve.core.kernels.rows import fill_gaps, find_gaps, prepare_gaps, prepare_rows, score_rows
@@ -81,9 +92,7 @@ def stage(source: Doubles, count: int, padding: float, target: Doubles) -> None:
     if count == BLOCK:
         store(target, 0, load_block(source, 0))
     else:
-        store(target, 0, splat_block(padding))
-        for i in range(count):
-            target[i] = source[i]
+        store(target, 0, load_first(source, count, padding))
 
 
 @kernel
@@ -92,10 +101,10 @@ def stage_weights(shard: Shard, first: int, weights: Doubles) -> int:
     count = shard.size - first if shard.size - first < BLOCK else BLOCK
     if shard.weighted:
         stage(shard.weights + first, count, 0.0, weights)
-    else:
+    elif count == BLOCK:
         store(weights, 0, splat_block(1.0))
-        for i in range(count, BLOCK):
-            weights[i] = 0.0
+    else:
+        store(weights, 0, where(among_first(count), 1.0, 0.0))
     return count
 
 
@@ -136,6 +145,19 @@ def _score(layout: Layout, work: Workspace, kind: int, count: int, theta: Double
 
 
 @kernel
+def _compare_two(work: Workspace, cutoff: float) -> None:
+    """The larger of two ratios is 1, so one exponential serves both."""
+    first, second = load_block(work.logs, 0), maximum(load_block(work.logs, BLOCK), -INF)
+    top, lead = maximum(second, first), first - second
+    lesser = where(absolute(lead) < -cutoff, exp_below_one(-absolute(lead)), 0.0)
+    store(work.top, 0, top)
+    store(work.odds, 0, 1 + lesser)
+    store(work.ratios, 0, where(lead > 0, 1.0, lesser))
+    store(work.ratios, BLOCK, where(lead <= 0, 1.0, lesser))
+    work.active[0], work.active[1] = any_of(lead > cutoff), any_of(lead < -cutoff)
+
+
+@kernel
 def _compare(work: Workspace, components: int, cutoff: float) -> None:
     logs, ratios, active, tops, odds = work.logs, work.ratios, work.active, work.top, work.odds
     top = load_block(logs, 0)
@@ -151,9 +173,7 @@ def _compare(work: Workspace, components: int, cutoff: float) -> None:
             ratio = where(counts, exp_below_one(gap), 0.0) if components > 1 else where(counts, 1.0, 0.0)
             store(ratios, k * BLOCK, ratio)
             store(odds, 0, load_block(odds, 0) + ratio)
-    summed = maximum(load_block(odds, 0), 1.0)  # it is 0 where no component can produce the value
-    store(odds, 0, summed)
-    store(work.scale, 0, load_block(work.weights, 0) / summed)
+    store(odds, 0, maximum(load_block(odds, 0), 1.0))  # it is 0 where no component can produce the value
 
 
 @kernel
@@ -164,5 +184,9 @@ def expect(layout: Layout, work: Workspace, shard: Shard, first: int, theta: Dou
         column = shard.values + (j * shard.column_step + first)
         stage(column, count, column[count - 1], work.staged + j * BLOCK)
     _score(layout, work, kind, count, theta)
-    _compare(work, layout.count, cutoff)
+    if layout.count == 2:
+        _compare_two(work, cutoff)
+    else:
+        _compare(work, layout.count, cutoff)
+    store(work.scale, 0, load_block(work.weights, 0) / load_block(work.odds, 0))
     return count

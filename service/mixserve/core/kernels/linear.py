@@ -8,7 +8,10 @@ _SMALLEST_PIVOT = 1e-14
 
 @kernel
 def copy(source: Doubles, target: Doubles, count: int) -> None:
-    for i in range(count):
+    whole = count - count % LANES
+    for i in range(0, whole, LANES):
+        store(target, i, load(source, i))
+    for i in range(whole, count):
         target[i] = source[i]
 
 

@@ -8,7 +8,7 @@ is not taken. The same recursion estimates the gain still to come, which is the 
 
 from mixserve.core.jit.declare import LANES, Doubles, Struct, kernel, long_kernel, struct
 from mixserve.core.jit.elementary import INF
-from mixserve.core.jit.vector import absolute, clip, largest, load, maximum, minimum, splat, where
+from mixserve.core.jit.vector import absolute, clip, largest, load, maximum, minimum, splat, store, where
 from mixserve.core.kernels.linear import add_scaled, copy, dot, fill
 from mixserve.core.kernels.steps import Position, has_twin, maximize, normalize, precondition, survey
 from mixserve.core.kernels.structs import DESCRIPTION_SIZE, MASS, Layout, Shard, Workspace
@@ -53,7 +53,8 @@ class Run(Struct):
     steps: Doubles
     changes: Doubles
     """What each remembered step took off the gradient."""
-    curvatures: Doubles
+    flatness: Doubles
+    """One over the curvature along each."""
     remembered: int
     fresh: int
     """Whether the next statistics are the first on these data."""
@@ -108,8 +109,8 @@ def open_run(layout: Layout, memory: Doubles) -> Run:
     run.direction = position.units + size
     run.steps = run.direction + size
     run.changes = run.steps + _MEMORY * size
-    run.curvatures = run.changes + _MEMORY * size
-    run.statistics = run.curvatures + 2 * _MEMORY
+    run.flatness = run.changes + _MEMORY * size
+    run.statistics = run.flatness + 2 * _MEMORY
     position.statistics = run.statistics + (1 + size + k)
     position.descriptions = position.statistics + (1 + size + k)
     position.expected = position.descriptions + k * DESCRIPTION_SIZE
@@ -140,20 +141,20 @@ def read_theta(layout: Layout, run: Run, theta: Doubles) -> None:
 @kernel
 def _leap(layout: Layout, run: Run) -> None:
     """`direction` becomes the estimated inverse Hessian times the gradient."""
-    size, direction, shares = layout.size, run.direction, run.curvatures + _MEMORY
+    size, direction, shares = layout.size, run.direction, run.flatness + _MEMORY
     oldest = run.remembered - _MEMORY if run.remembered > _MEMORY else 0
     copy(run.position.gradient, direction, size)
     for age in range(run.remembered - 1, oldest - 1, -1):
         slot = age % _MEMORY
-        shares[slot] = dot(run.steps + slot * size, direction, size) / run.curvatures[slot]
+        shares[slot] = dot(run.steps + slot * size, direction, size) * run.flatness[slot]
         add_scaled(direction, -shares[slot], run.changes + slot * size, direction, size)
     precondition(layout, run.position, direction)
     for age in range(oldest, run.remembered):
         slot = age % _MEMORY
-        share = shares[slot] - dot(run.changes + slot * size, direction, size) / run.curvatures[slot]
+        share = shares[slot] - dot(run.changes + slot * size, direction, size) * run.flatness[slot]
         add_scaled(direction, share, run.steps + slot * size, direction, size)
-    for at in range(size):
-        direction[at] *= run.position.free[at]
+    for at in range(0, size, LANES):
+        store(direction, at, load(direction, at) * load(run.position.free, at))
 
 
 @kernel
@@ -202,7 +203,7 @@ def _accept(layout: Layout, run: Run) -> int:
         slot = run.remembered % _MEMORY
         copy(step, run.steps + slot * size, size)
         copy(change, run.changes + slot * size, size)
-        run.curvatures[slot], run.stretch = curvature, 1.0
+        run.flatness[slot], run.stretch = 1 / curvature, 1.0
         run.remembered += 1
     else:
         run.stretch = clip(3 * run.stretch, 3.0, 1e9)

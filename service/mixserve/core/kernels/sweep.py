@@ -12,6 +12,7 @@ from mixserve.core.jit.vector import (
     fold,
     load,
     load_block,
+    load_first,
     maximum,
     minimum,
     release,
@@ -61,9 +62,12 @@ def _settle_product(work: Workspace) -> None:
 
 
 @kernel
-def _add_log_likelihood(work: Workspace, plain: int, sign: float) -> None:
+def _add_log_likelihood(work: Workspace, count: int, plain: int, sign: float) -> None:
     sums = work.sums
     if plain:  # with weights of 1, a single logarithm serves many blocks
+        if count < BLOCK:
+            store(work.top, 0, load_first(work.top, count, 0.0))
+            store(work.odds, 0, load_first(work.odds, count, 1.0))
         add_up(sums, 0, load_block(work.top, 0))
         product = load(work.product, 0) * _product(load_block(work.odds, 0))
         store(work.product, 0, product)
@@ -114,9 +118,8 @@ def sweep(
     for s in range(count):
         shard = shards[s]
         for first in range(0, shard.size, BLOCK):
-            full = expect(layout, work, shard, first, theta, cutoff) == BLOCK
-            truncation = shard.kind == WINDOWS
-            _add_log_likelihood(work, full and not shard.weighted and not truncation, -1.0 if truncation else 1.0)
+            rows, truncation = expect(layout, work, shard, first, theta, cutoff), shard.kind == WINDOWS
+            _add_log_likelihood(work, rows, not shard.weighted and not truncation, -1.0 if truncation else 1.0)
             if shard.kind >= ROWS:
                 _add_moments(layout, work, shard.kind == GAPPY_ROWS)
             else:
