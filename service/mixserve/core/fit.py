@@ -13,15 +13,16 @@ from mixserve.core.families.base import Values
 from mixserve.core.families.special import LOG_2PI
 from mixserve.core.fitting.clock import Clock
 from mixserve.core.fitting.em import Fit
+from mixserve.core.fitting.finishing import finish, run_local
 from mixserve.core.fitting.problem import Components, Problem
-from mixserve.core.fitting.report import fit_result, in_place, search_report
+from mixserve.core.fitting.report import fit_result, put_in_place, search_report
 from mixserve.core.fitting.selection import Selection
 from mixserve.core.inference.cautions import about_choice, rounded_to_the_edge, unbounded
 from mixserve.core.inference.extras import add_extras, check_extras
 from mixserve.core.kernels import run as machine
 from mixserve.core.kernels.soundness import SOUND
 from mixserve.core.observations.intake import as_data
-from mixserve.core.observations.partitions import Partitions
+from mixserve.core.observations.partitions import Partition, Partitions
 from mixserve.core.observations.source import Source
 from mixserve.core.observations.summary import check_spread
 from mixserve.core.options import DEFAULTS, FitOptions
@@ -33,16 +34,16 @@ def pose(
 ) -> Problem:
     control = control or Control()
     clock = Clock(control, options.time_limit)
-    # A pandas series has a `map` too.
-    is_partitioned = hasattr(data, "map") and not hasattr(data, "__array__")
-    source = Source(data if is_partitioned else as_data(data), control)  # type: ignore[arg-type]
+    if hasattr(data, "map") and not hasattr(data, "__array__"):  # a pandas series has a `map` too
+        source = Source(data, control)  # type: ignore[arg-type]
+    else:
+        source = Source(Partition(as_data(data), for_search=components != 1), control)  # type: ignore[arg-type]
     check_extras(source, options)
     return Problem(source, components, options, clock)
 
 
 def present(problem: Problem, fit: Fit, search: SearchReport, values: Sequence[Values] | None = None) -> FitResult:
-    if values is None:
-        fit, values = in_place(fit, problem.summary)
+    values = values or put_in_place(fit)
     result = fit_result(fit, values, problem.summary, problem.source.scoring.resolution, search)
     result["warnings"] += [*unbounded(problem, fit), *rounded_to_the_edge(problem.source)]
     if problem.options.include:
@@ -50,16 +51,36 @@ def present(problem: Problem, fit: Fit, search: SearchReport, values: Sequence[V
     return result
 
 
-def solve(problem: Problem) -> tuple[FitResult, Fit]:
+def _possible(fit: Fit | None) -> Fit:
+    if fit is None or fit.ending == machine.IMPOSSIBLE:
+        detail = "These parameters give some of the data probability 0. Free them, or give a start nearer the data."
+        raise InputError(detail, "/components")
+    return fit
+
+
+def _choose(problem: Problem) -> tuple[FitResult, Fit]:
     selection = Selection(problem)
-    shape, fit = selection.choose()
-    searches = [contender.search for contender in selection.tried.values()]
-    winner = selection.tried[shape].search if problem.options.search == "global" else None
-    result = present(problem, fit, search_report(fit, winner, searches, not problem.clock.search_was_cut))
-    if selection.is_choice:
-        result["candidates"] = selection.candidates()
-        result["warnings"] += about_choice(problem, selection, shape, fit)
+    shape, chosen = selection.choose()
+    fit, searches = _possible(chosen), [contender.search for contender in selection.tried.values()]
+    result = present(
+        problem, fit, search_report(fit, selection.tried[shape].search, searches, not problem.clock.search_was_cut)
+    )
+    result["candidates"] = selection.candidates()
+    result["warnings"] += about_choice(problem, selection, shape, fit)
     return result, fit
+
+
+def solve(problem: Problem) -> tuple[FitResult, Fit]:
+    options = problem.options
+    if options.covariance_type == "auto" or any(entry.is_choice for entry in problem.entries):
+        return _choose(problem)
+    search = problem.search([entry.counts[0] for entry in problem.entries], options.covariance_type)
+    if options.search == "local":
+        fit = _possible(run_local(problem, search)[0])
+    else:
+        search.explore(search.given_trials())
+        fit = _possible(finish(problem, search))
+    return present(problem, fit, search_report(fit, search, [search], not problem.clock.search_was_cut)), fit
 
 
 def fit_mixture(

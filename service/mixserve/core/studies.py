@@ -20,6 +20,7 @@ from mixserve.core.fitting.problem import Components, Problem
 from mixserve.core.fitting.report import search_report
 from mixserve.core.fitting.search import RANDOM, Search
 from mixserve.core.kernels import run as machine
+from mixserve.core.kernels.optima import SAME_OPTIMUM
 from mixserve.core.models.blueprint import Blueprint
 from mixserve.core.models.entries import Entry, expand, read_model
 from mixserve.core.models.matching import nearest
@@ -38,7 +39,6 @@ from mixserve.core.simulation import draw, fresh_seed, generator
 
 Start = Sequence[Mapping[str, Any]]
 _RANDOM_STARTS = 20
-_SAME_OPTIMUM = 0.01
 
 
 def _started(problem: Problem, best: Blueprint, start: Start, pointer: str) -> list[Entry]:
@@ -96,14 +96,14 @@ def study_sensitivity(
 
     runs, fits = zip(*problem.source.control.workers.map(run, range(len(blueprints) + random_count)), strict=True)
     top = max(fits, key=lambda fit: fit.rank)
-    if top.is_sound and top.rank > (best_fit.is_sound, best_fit.log_likelihood + _SAME_OPTIMUM):  # the search missed it
+    if top.is_sound and top.rank > (best_fit.is_sound, best_fit.log_likelihood + SAME_OPTIMUM):  # the search missed it
         problem.options = options
         best = present(
             problem, top, search_report(top, None, (), True) | {"starts": best["search"]["starts"] + len(runs)}
         )
     for result in runs:
         result["gap"] = best["log_likelihood"] - result["log_likelihood"]
-    reached = sum(abs(result["gap"]) < _SAME_OPTIMUM for result in runs) / len(runs)
+    reached = sum(abs(result["gap"]) < SAME_OPTIMUM for result in runs) / len(runs)
     return Sensitivity(best=best, runs=list(runs), reached_best=reached)
 
 
@@ -117,7 +117,7 @@ def _scalars(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
 
 def _matched(truth: Sequence[Entry], result: FitResult) -> list[int]:
     order, found = list(range(len(truth))), result["model"]["components"]
-    kinds = [(entry.family, entry.as_vector, entry.held) for entry in truth]
+    kinds = [entry.likeness for entry in truth]
     spread = np.sqrt(np.mean([np.diagonal(entry.values.get("covariance", [[1.0]])) for entry in truth], axis=0))
     for first in {kinds.index(kind) for kind in kinds}:
         places = [k for k, kind in enumerate(kinds) if kind == kinds[first]]

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mixserve.core.arrays import Booleans, Floats
 from mixserve.core.jit.declare import Real
+from mixserve.core.lazy import lazy
 
 Values = Mapping[str, Any]
 """Parameter values by name."""
@@ -51,7 +51,7 @@ class Parameter:
     spreads: bool = False
     """Whether estimating it lets a component shrink onto a point."""
 
-    @cached_property
+    @lazy
     def is_logarithmic(self) -> bool:
         return self.domain in (Domain.POSITIVE, Domain.NON_NEGATIVE, Domain.PROBABILITY)
 
@@ -143,7 +143,7 @@ class Family:
     formulas: Formulas | None = None
     """None for the multivariate normal, whose kernels loop over dimensions."""
 
-    @cached_property
+    @lazy
     def estimated(self) -> tuple[Parameter, ...]:
         return tuple(parameter for parameter in self.parameters if not parameter.given)
 

@@ -26,6 +26,7 @@ def density(x: Real, *constants: Real) -> tuple[Real, ...]:
     return log_density - log_x, *scores
 
 
+@np.errstate(over="ignore")
 def mean(p: Values) -> float:
     return float(np.exp(p["log_mean"] + p["log_variance"] / 2))
 

@@ -47,6 +47,7 @@ def start(centre: Real, spread: Real, *_: Real) -> tuple[Real, ...]:
     return log(maximum(scale / spread, 0.7)), log(scale)
 
 
+@np.errstate(over="ignore")
 def mean(p: Values) -> float:
     return float(p["scale"] * np.exp(math.lgamma(1 + 1 / p["shape"])))
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from mixserve.core.fitting.passes import audit_all, audit_together, pass_cost, s
 from mixserve.core.jit.declare import address_of
 from mixserve.core.kernels import run as machine
 from mixserve.core.kernels import soundness
-from mixserve.core.kernels.blocks import open_workspace, workspace_size
 from mixserve.core.kernels.linear import copy
+from mixserve.core.kernels.optima import merit
 from mixserve.core.models.blueprint import Blueprint
 from mixserve.core.observations.pieces import Shards
 from mixserve.core.observations.source import Source
@@ -21,15 +22,6 @@ from mixserve.core.results import Status
 
 SLICE_COST = 1e7
 """Nanoseconds of compiled work between looks at the clock."""
-
-
-SPIKE = 120.0
-"""About the most that collapsing onto one observation can add to a log-likelihood."""
-
-
-def rank_of(log_likelihood: float, is_sound: bool, has_only_spares: bool) -> tuple[bool, float]:
-    """Higher is better. Of two unsound optima, one with a component to spare says more than one with a stray spike."""
-    return is_sound, log_likelihood + SPIKE * (has_only_spares and not is_sound)
 
 
 @dataclass(slots=True)
@@ -47,8 +39,8 @@ class Fit:
     masses: list[float]
     trace: list[float]
     from_start: bool = False
-    optimum: object = None
-    """The search's record of the trial that this run finished."""
+    trial_number: int = 0
+    """Of the search's trial that this run finished."""
 
     @property
     def status(self) -> Status:
@@ -60,38 +52,37 @@ class Fit:
 
     @property
     def rank(self) -> tuple[bool, float]:
-        return rank_of(self.log_likelihood, self.is_sound, set(self.flaws) <= {soundness.SOUND, soundness.REDUNDANT})
+        """Higher is better."""
+        has_only_spares = set(self.flaws) <= {soundness.SOUND, soundness.REDUNDANT}
+        return self.is_sound, merit(self.log_likelihood, self.is_sound, has_only_spares)
 
 
-def rules_for(
-    options: FitOptions,
-    cutoff: float,
-    target: float | None = None,
-    tolerance: float = 0.0,
-    iterations: float = math.inf,
-) -> machine.Rules:
-    """`tolerance` and `iterations` can only loosen the caller's. With a `target` the run may give up."""
+@lru_cache(64)
+def _rules(tolerance: float, iterations: int, accelerate: bool, cutoff: float, racing: bool) -> machine.Rules:
     return machine.Rules(
-        tolerance=max(options.tolerance, tolerance),
-        max_iterations=int(min(options.max_iterations, iterations)),
-        accelerate=options.accelerate,
-        cutoff=cutoff,
-        racing=target is not None,
-        target=-math.inf if target is None else target,
+        tolerance=tolerance, max_iterations=iterations, accelerate=accelerate, cutoff=cutoff, racing=racing
     )
 
 
+def rules_for(
+    options: FitOptions, cutoff: float, tolerance: float = 0.0, iterations: float = math.inf, racing: bool = False
+) -> machine.Rules:
+    """`tolerance` and `iterations` can only loosen the caller's. A racing run may give up."""
+    iterations = int(min(options.max_iterations, iterations))
+    return _rules(max(options.tolerance, tolerance), iterations, options.accelerate, cutoff, racing)
+
+
 class Runner:
-    def __init__(self, blueprint: Blueprint, start: Floats, clock: Clock, trace_length: int = 0) -> None:
+    def __init__(
+        self, blueprint: Blueprint, start: Floats, clock: Clock, trace_length: int = 0, target: float = -math.inf
+    ) -> None:
         self._blueprint, self._clock, layout = blueprint, clock, blueprint.layout
-        run_size = machine.run_size(layout)
-        self._memory, self._trace = np.zeros(8 + run_size + workspace_size(layout)), np.empty(trace_length)
-        address = -(-address_of(self._memory) // 64) * 64
-        machine.open_run(layout, address)
-        self._run, self._work = machine.Run.from_address(address), open_workspace(layout, address + 8 * run_size)
+        self._memory = np.zeros(blueprint.frame.run_size)
+        self._run = machine.Run.from_address(machine.open_run(layout, self._memory))  # type: ignore[arg-type]
         if trace_length:
+            self._trace = np.empty(trace_length)
             self._run.traced, self._run.trace = True, address_of(self._trace)
-        machine.begin_run(layout, self._run, start)
+        machine.begin_run(layout, self._run, start, target, -math.inf)
 
     def _goes_on(self) -> bool:
         return self._run.status == machine.RUNNING and bool(self._run.fresh or not self._clock.is_out())
@@ -99,7 +90,7 @@ class Runner:
     def run_on(self, pieces: Shards, rules: machine.Rules) -> None:
         shards, passes = pieces.structs, int(SLICE_COST / pass_cost(self._blueprint, pieces)) + 1
         while self._goes_on():
-            machine.drive(self._blueprint.layout, self._run, rules, self._work, shards, len(pieces), passes)
+            machine.drive(self._blueprint.layout, self._run, rules, shards, len(pieces), passes)
 
     def forget(self) -> None:
         self._run.remembered = 0
@@ -110,7 +101,7 @@ class Runner:
         machine.resume_run(blueprint.layout, run)
         while self._goes_on():
             copy(run.trial, trial, blueprint.size)
-            copy(sweep_all(source, blueprint, trial, rules.cutoff), run.statistics, blueprint.statistics_size)
+            copy(sweep_all(source, blueprint, trial, rules.cutoff), run.statistics, blueprint.frame.statistics_size)
             machine.advance(blueprint.layout, run, rules)
 
     def theta(self) -> Floats:
@@ -125,7 +116,7 @@ class Runner:
         )
         flaws = np.empty(len(blueprint.members))
         is_sound = bool(soundness.judge(blueprint.layout, theta, n, tally, flaws)) and run.status != machine.IMPOSSIBLE
-        masses = tally[1:].reshape(len(flaws), -1)[:, soundness.TALLY_MASS].tolist()
+        masses = tally[1 + soundness.TALLY_MASS :: blueprint.frame.tally_width].tolist()
         # A step within rounding error of the last is taken, and must not show as a fall.
         trace = np.maximum.accumulate(self._trace[: run.iterations]).tolist() if run.traced else []
         return Fit(

@@ -33,13 +33,19 @@ def run(
 ) -> Fit:
     """One run, to the caller's tolerance on all the data. With a target it is rough, and may give up."""
     options, sample = problem.options, problem.ground.sample
-    runner = Runner(blueprint, start, problem.clock, options.max_iterations if "trace" in options.include else 0)
-    rules = rules_for(options, cutoff, target, 0.0 if target is None else TRIAL_TOLERANCE)
+    runner = Runner(
+        blueprint,
+        start,
+        problem.clock,
+        options.max_iterations if "trace" in options.include else 0,
+        -math.inf if target is None else target,
+    )
+    rules = rules_for(options, cutoff) if target is None else rules_for(options, cutoff, TRIAL_TOLERANCE, racing=True)
     if sample.is_whole:
         runner.run_on(sample.pieces, rules)
         return runner.result(sample.pieces, problem.summary.n)
     if rehearse:
-        runner.run_on(sample.pieces, rules_for(options, cutoff, None, 1e-3 * max(sample.noise, 1), 1000))
+        runner.run_on(sample.pieces, rules_for(options, cutoff, 1e-3 * max(sample.noise, 1), 1000))
     lone = len(blueprint.members) == 1
     if lone and all(piece.kind in (POINTS, ATOMS, ROWS) for piece in sample.pieces):
         runner.forget()  # with nothing hidden, EM's own step is exact or Newton's
@@ -54,7 +60,7 @@ def run_local(problem: Problem, search: Search, trials: list[Trial] | None = Non
     guesses = search.attempt(trials, rules_for(problem.options, EXACT_CUTOFF, iterations=2 if len(trials) > 1 else 0))
     guess = max(guesses, key=lambda guess: guess.rank)
     fit = run(problem, search.blueprint, guess.start, EXACT_CUTOFF)
-    fit.from_start, search.starts, search.iterations = guess.from_start, 1, fit.iterations
+    fit.from_start, search.findings.starts, search.findings.iterations = guess.from_start, 1, fit.iterations
     return fit, guess.start
 
 
@@ -64,7 +70,7 @@ def _finalists(problem: Problem, search: Search) -> list[Optimum]:
     close = [
         o
         for o in search.optima[:_MOST_FINALISTS]
-        if o.is_sound and o.log_likelihood > best.log_likelihood - search.slack
+        if o.is_sound and o.log_likelihood > best.log_likelihood - search.findings.slack
     ]
     if len(close) > 1 and not problem.clock.is_out():
         scores = sweep_all(problem.source, search.blueprint, np.array([o.theta for o in close]), FAST_CUTOFF)[:, 0]
@@ -73,24 +79,20 @@ def _finalists(problem: Problem, search: Search) -> list[Optimum]:
     return sound[:_MOST_FINISHED] + [o for o in search.optima if not o.is_sound][:1]
 
 
-def finish(problem: Problem, search: Search, target: float | None = None) -> Fit | None:
-    """The best optimum that is still sound when it is taken to the end. None if the data are impossible."""
+def _best_finalist(problem: Problem, search: Search, target: float | None) -> Fit | None:
     fits: list[Fit] = []
-    if target is None and problem.ground.sample.rare_clusters and (rough := finish(problem, search, math.inf)):
-        # A component that fits only noise converges slowly, so the rare clusters get their turn first.
-        return _repaired(problem, search, run(problem, search.blueprint, rough.theta, FAST_CUTOFF))
     for optimum in _finalists(problem, search) if search.optima else ():
         if fits and (fits[-1].is_sound or problem.clock.is_out()):
             break
         # Replaying the trial costs little, and makes `iterations` and `trace` those of one whole run.
         start = optimum.theta if problem.clock.search_was_cut else optimum.start
         fits.append(run(problem, search.blueprint, start, FAST_CUTOFF, target, rehearse=True))
-        fits[-1].from_start, fits[-1].optimum = optimum.from_start, optimum
-        search.iterations += fits[-1].iterations
+        fits[-1].from_start, fits[-1].trial_number = optimum.from_start, optimum.number
+        search.findings.iterations += fits[-1].iterations
         if target is None and optimum.is_sound and len(fits) == 1 and problem.ground.sample.noise:
             fits[0] = _repaired(problem, search, fits[0])
-    best = max((fit for fit in fits if fit.ending != machine.IMPOSSIBLE), key=lambda fit: fit.rank, default=None)
-    return best and _add_rare_clusters(problem, search, best, target)
+    possible = [fit for fit in fits if fit.ending != machine.IMPOSSIBLE]
+    return possible[0] if len(possible) == 1 else max(possible, key=lambda fit: fit.rank, default=None)
 
 
 def _repaired(problem: Problem, search: Search, fit: Fit) -> Fit:
@@ -106,11 +108,23 @@ def _repaired(problem: Problem, search: Search, fit: Fit) -> Fit:
     return tried[-1] if tried[-1].is_sound else fit
 
 
-def _add_rare_clusters(problem: Problem, search: Search, fit: Fit, target: float | None) -> Fit:
-    """On all the data, since a random sample's noise is worth more than a few dozen rows."""
+def rough_fit(problem: Problem, search: Search, target: float) -> Fit | None:
+    """On all the data, but loosely, and given up when the target is out of reach. None if the data are impossible."""
+    if (fit := _best_finalist(problem, search, target)) is None:
+        return None
+    # A random sample's noise is worth more than a few dozen rows, so these are judged here.
     for cluster in problem.ground.sample.rare_clusters:
         if problem.clock.is_out() or (start := start_with_cluster(problem.source, search, fit, cluster)) is None:
             continue
         rival = run(problem, search.blueprint, start, FAST_CUTOFF, target)
         fit = max(fit, rival, key=lambda found: found.rank)
     return fit
+
+
+def finish(problem: Problem, search: Search) -> Fit | None:
+    """The best optimum that is still sound when it is taken to the end. None if the data are impossible."""
+    if not problem.ground.sample.rare_clusters:
+        return _best_finalist(problem, search, None)
+    # A component that fits only noise converges slowly, so the rare clusters get their turn after a few steps.
+    rough = rough_fit(problem, search, math.inf)
+    return rough and _repaired(problem, search, run(problem, search.blueprint, rough.theta, FAST_CUTOFF))

@@ -13,19 +13,19 @@ from mixserve.core.models.blueprint import Blueprint
 from mixserve.core.observations.pieces import Piece, Shards
 from mixserve.core.observations.source import Source
 
+_ROW_COSTS = {CELLS: 20, WINDOWS: 50, GAPPY_ROWS: 20}
+
 
 def pass_cost(blueprint: Blueprint, pieces: Sequence[Piece]) -> float:
     """Roughly, in nanoseconds. It sizes budgets and batches, which must not depend on a real clock."""
-    d = blueprint.dimensions
-    closed_form = all(member.family.formulas is None or member.family.formulas.maximize for member in blueprint.members)
-    per_row = (0.5 if closed_form else 2.0) if d == 1 else 0.5 + 0.045 * blueprint.stride
-    factors = {CELLS: 20, WINDOWS: 50, GAPPY_ROWS: 20}
-    rows = sum((len(piece) + 32) * factors.get(piece.kind, 1) for piece in pieces)
-    return len(blueprint.members) * (rows * per_row + 400 + (0 if blueprint.is_diagonal else d**3))
+    d, frame = blueprint.dimensions, blueprint.frame
+    per_row = (0.5 if frame.has_closed_form else 2.0) if d == 1 else 0.5 + 0.045 * frame.stride
+    rows = sum([(piece.size + 32) * _ROW_COSTS.get(piece.kind, 1) for piece in pieces])
+    return len(blueprint.members) * (rows * per_row + 400 + (0 if frame.is_diagonal else d**3))
 
 
 def _sweep_shards(blueprint: Blueprint, thetas: Floats, cutoff: float, shards: Shards) -> list[Floats]:
-    statistics = np.empty((len(shards), len(thetas), blueprint.statistics_size))
+    statistics = np.empty((len(shards), len(thetas), blueprint.frame.statistics_size))
     sweep_each(blueprint.layout, shards.structs, len(shards), thetas, len(thetas), cutoff, statistics)
     return list(statistics)
 
@@ -36,7 +36,7 @@ def sweep_all(source: Source, blueprint: Blueprint, thetas: Floats, cutoff: floa
 
 
 def audit_together(blueprint: Blueprint, theta: Floats, n: float, shards: Shards) -> Floats:
-    tally = np.empty(1 + len(blueprint.members) * soundness.tally_width(blueprint.layout))
+    tally = np.empty(1 + len(blueprint.members) * blueprint.frame.tally_width)
     soundness.audit(blueprint.layout, shards.structs, len(shards), theta, n, tally)
     return tally
 
@@ -61,5 +61,5 @@ def audit_all(source: Source, blueprint: Blueprint, theta: Floats) -> Floats:
 def log_densities(blueprint: Blueprint, theta: Floats, piece: Piece) -> Floats:
     log_density = np.empty(len(piece))
     labels: Integers = np.empty(len(piece), np.int64)
-    classify(blueprint.layout, piece.shard(), theta, log_density, labels, None, False)
+    classify(blueprint.layout, piece.shard, theta, log_density, labels, None, False)
     return log_density

@@ -70,7 +70,7 @@ def with_rare_rows(source: Source, sample: Sample, rough: Blueprint, theta: Floa
     sample = weighted_sample([(rows, 1.0) for rows in rare] + [(rows, each) for rows in common])
     if not (complete := [rows for rows in rare if rows.kind == ROWS]):
         return sample
-    rows, spread = join(complete).part(0, 2 * _RAREST), np.sqrt(source.summary.covariance.diagonal())
+    rows, spread = join(complete).part(0, 2 * _RAREST), source.summary.spread
     return replace(sample, rare_clusters=_clusters(rows, log_densities(rough, theta, rows), spread, source.summary.n))
 
 

@@ -1,9 +1,7 @@
 """A finished fit, as the caller sees it: components in their places, criteria, and warnings."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-
-import numpy as np
 
 from mixserve import __version__
 from mixserve.core.families.base import Values
@@ -20,54 +18,52 @@ _MOST_OPTIMA = 20
 _AT_LIMIT = 1e5
 
 
-def in_place(fit: Fit, summary: Summary) -> tuple[Fit, list[Values]]:
-    """The fit with its components in the caller's order, and their values."""
-    blueprint, values = fit.blueprint, fit.blueprint.decode(fit.theta)
-    order = arrange(blueprint, values, np.sqrt(summary.scale().diagonal()), fit.from_start)
-    theta = fit.theta.copy()
-    blueprint.rows(theta)[:] = blueprint.rows(fit.theta)[order]
-    flaws, masses = [fit.flaws[k] for k in order], [fit.masses[k] for k in order]
-    return replace(fit, theta=theta, flaws=flaws, masses=masses), [values[k] for k in order]
+def put_in_place(fit: Fit) -> list[Values]:
+    """Bring the fit's components into the caller's order, and return their values."""
+    values = fit.blueprint.decode(fit.theta)
+    order = arrange(fit.blueprint, values, fit.from_start)
+    if order != sorted(order):
+        rows = fit.blueprint.rows(fit.theta)
+        rows[:] = rows.take(order, axis=0)
+        fit.flaws, fit.masses = [fit.flaws[k] for k in order], [fit.masses[k] for k in order]
+    return [values[k] for k in order]
 
 
 def _place(fit: Fit, k: int, values: Values, resolution: float) -> str:
     if fit.blueprint.dimensions > 1:
         return f"({', '.join(f'{x:.6g}' for x in values['mean'][:6])}{', …' * (fit.blueprint.dimensions > 6)})"
-    with np.errstate(over="ignore"):
-        mean = fit.blueprint.members[k].family.mean(values)
-        if fit.flaws[k] == soundness.COLLAPSED and resolution:
-            mean = np.rint(mean / resolution) * resolution
+    mean = fit.blueprint.members[k].family.mean(values)
+    if fit.flaws[k] == soundness.COLLAPSED and resolution and math.isfinite(mean):
+        mean -= math.remainder(mean, resolution)
     return f"{mean:.10g}" if fit.flaws[k] == soundness.COLLAPSED else f"{mean:.6g}"
 
 
-def flaw_notices(fit: Fit, values: Sequence[Values], summary: Summary, resolution: float) -> Iterator[Notice]:
-    for k, (flaw, mass, member) in enumerate(zip(fit.flaws, fit.masses, fit.blueprint.members, strict=True)):
+def name_flaws(fit: Fit, values: Sequence[Values], resolution: float) -> Iterator[tuple[str, str, str]]:
+    """For each flawed component: a warning's code, the cause, and the mend."""
+    for k, flaw in enumerate(fit.flaws):
         if flaw == soundness.SOUND:
             continue
-        name, place = f"Component {k} ({member.family.name})", _place(fit, k, values[k], resolution)
-        flat = f"rows that span fewer than {summary.dimensions} dimensions, around"
-        notices = {
+        d, mass, place = fit.blueprint.dimensions, fit.masses[k], _place(fit, k, values[k], resolution)
+        onto = "the value" if d == 1 else f"rows that span fewer than {d} dimensions, around"
+        code, cause, more = {
             soundness.COLLAPSED: (
                 "collapsed_component",
-                f"has collapsed onto {'the value' if summary.dimensions == 1 else flat} {place}. "
-                "Use fewer components, or a point_mass for a value that repeats.",
+                f"has collapsed onto {onto} {place}",
+                ", or a point_mass for a value that repeats",
             ),
             soundness.TOO_FEW: (
                 "small_component",
-                f"rests on only {mass:.3g} observations, at {place}. "
-                "Use fewer components. Sample weights count as frequencies.",
+                f"rests on only {mass:.3g} observations, at {place}",
+                ". Sample weights count as frequencies",
             ),
             soundness.CHANCE_CLUMP: (
                 "chance_clump",
-                f"fits {mass:.3g} observations that happen to lie close, at {place}. Use fewer components.",
+                f"fits {mass:.3g} observations that happen to lie close, at {place}",
+                "",
             ),
-            soundness.REDUNDANT: (
-                "redundant_component",
-                f"at {place} is empty, or duplicates another. Use fewer components.",
-            ),
-        }
-        code, complaint = notices[flaw]
-        yield Notice(code=code, message=f"{name} {complaint}")
+            soundness.REDUNDANT: ("redundant_component", f"at {place} is empty, or duplicates another", ""),
+        }[flaw]
+        yield code, f"Component {k} ({fit.blueprint.members[k].family.name}) {cause}.", f"Use fewer components{more}."
 
 
 def is_at_limit(fit: Fit, k: int, name: str, values: Values) -> bool:
@@ -79,8 +75,9 @@ def is_at_limit(fit: Fit, k: int, name: str, values: Values) -> bool:
     )
 
 
-def _notices(fit: Fit, values: Sequence[Values], summary: Summary, resolution: float) -> list[Notice]:
-    notices = list(flaw_notices(fit, values, summary, resolution))
+def _notices(fit: Fit, values: Sequence[Values], resolution: float) -> list[Notice]:
+    flaws = name_flaws(fit, values, resolution)
+    notices = [Notice(code=code, message=f"{cause} {mend}") for code, cause, mend in flaws]
     for k, member in enumerate(fit.blueprint.members):
         for parameter in member.family.estimated:
             if parameter.limit and is_at_limit(fit, k, parameter.name, values[k]):
@@ -102,15 +99,16 @@ def search_report(fit: Fit, winner: Search | None, searches: Sequence[Search], c
     met = [o for o in winner.optima if o.ending == machine.CONVERGED or o is winner.optima[0]] if winner else []
     optima = [OptimumSeen(log_likelihood=fit.log_likelihood, count=1, sound=fit.is_sound)]
     if met and winner:
-        own = next((o for o in met if o is fit.optimum), met[0])
+        own = next((o for o in met if o.number == fit.trial_number), met[0])
         shift = 0.0 if winner.ground.sample.is_whole else fit.log_likelihood - own.log_likelihood
-        optima[0]["count"] = own.count
+        optima[0]["count"] = own.times_met
         others = [o for o in met if o is not own and o.is_sound and o.log_likelihood + shift < fit.log_likelihood]
         optima += [
-            OptimumSeen(log_likelihood=o.log_likelihood + shift, count=o.count, sound=True)
+            OptimumSeen(log_likelihood=o.log_likelihood + shift, count=o.times_met, sound=True)
             for o in others[: _MOST_OPTIMA - 1]
         ]
-    starts, iterations = sum(search.starts for search in searches), sum(search.iterations for search in searches)
+    starts = sum(search.findings.starts for search in searches)
+    iterations = sum(search.findings.iterations for search in searches)
     return SearchReport(complete=complete, starts=starts, iterations=iterations, optima=optima)
 
 
@@ -121,7 +119,7 @@ def whole_if_so(number: float) -> float:
 def fit_result(
     fit: Fit, values: Sequence[Values], summary: Summary, resolution: float, search: SearchReport
 ) -> FitResult:
-    scores, notices = criteria(fit.blueprint, summary.n, fit.log_likelihood), _notices(fit, values, summary, resolution)
+    scores, notices = criteria(fit.blueprint, summary.n, fit.log_likelihood), _notices(fit, values, resolution)
     if not search["complete"]:
         message = "time_limit cut the search short, so a better optimum may exist. Raise time_limit."
         notices.append(Notice(code="search_incomplete", message=message))
@@ -134,7 +132,7 @@ def fit_result(
         n=whole_if_so(summary.n),
         n_missing=whole_if_so(summary.n_missing),
         dimensions=summary.dimensions,
-        n_parameters=fit.blueprint.n_parameters,
+        n_parameters=fit.blueprint.frame.n_parameters,
         aic=scores["aic"],
         bic=scores["bic"],
         resolution=resolution,

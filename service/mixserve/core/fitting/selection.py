@@ -9,7 +9,7 @@ import numpy as np
 
 from mixserve.core.errors import InputError
 from mixserve.core.fitting.em import Fit
-from mixserve.core.fitting.finishing import finish, run_local
+from mixserve.core.fitting.finishing import finish, rough_fit, run_local
 from mixserve.core.fitting.passes import sweep_all
 from mixserve.core.fitting.problem import Problem
 from mixserve.core.fitting.search import FRESH, Search, Trial
@@ -43,8 +43,8 @@ class Contender:
 
 
 def criteria(blueprint: Blueprint, n: float, log_likelihood: float, label_fit: float = 0.0) -> dict[str, float]:
-    bic = blueprint.n_parameters * math.log(n) - 2 * log_likelihood
-    return {"aic": 2 * blueprint.n_parameters - 2 * log_likelihood, "bic": bic, "icl": bic - 2 * label_fit}
+    bic = blueprint.frame.n_parameters * math.log(n) - 2 * log_likelihood
+    return {"aic": 2 * blueprint.frame.n_parameters - 2 * log_likelihood, "bic": bic, "icl": bic - 2 * label_fit}
 
 
 def _distance(one: Shape, other: Shape) -> int:
@@ -65,14 +65,8 @@ class Selection:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._options = problem, problem.options
         self._ranges = [entry.counts for entry in problem.entries]
-        self.is_choice = self._options.covariance_type == "auto" or any(entry.is_choice for entry in problem.entries)
         self.tried: dict[Shape, Contender] = {}
         self._smallest = tuple(counts[0] for counts in self._ranges)
-        distinct = problem.ground.size
-        self._most = distinct if problem.ground.sample.is_whole else math.inf
-        if max(sum(self._smallest), 1) > self._most:
-            detail = f"{sum(self._smallest)} components need as many distinct values, but the data hold {distinct}."
-            raise InputError(f"{detail} Ask for fewer components.", "/components")
 
     def _types(self, counts: tuple[int, ...]) -> list[CovarianceType]:
         problem, asked = self._problem, self._options.covariance_type
@@ -80,11 +74,7 @@ class Selection:
             return [asked]
         if any(entry.fixed & {"variance", "covariance"} for entry in problem.entries):
             return ["full"]
-        normals = sum(
-            count
-            for count, entry in zip(counts, problem.entries, strict=True)
-            if entry.family.name in ("normal", "multivariate_normal")
-        )
+        normals = sum(count for count, entry in zip(counts, problem.entries, strict=True) if entry.is_normal)
         correlated: list[CovarianceType] = ["full", "tied"] if normals > 1 else ["full"]
         if problem.summary.dimensions == 1:
             return correlated
@@ -144,7 +134,7 @@ class Selection:
         if not search.optima:
             return
         if search.ground.sample.noise:
-            contender.fit = finish(self._problem, search, self._needed(search))
+            contender.fit = rough_fit(self._problem, search, self._needed(search))
             return
         best = search.optima[0]
         contender.fit = Fit(
@@ -157,22 +147,20 @@ class Selection:
         if self._options.search == "local":
             fit, _ = run_local(self._problem, search)
             contender.fit, contender.is_thorough = None if fit.ending == machine.IMPOSSIBLE else fit, True
-        elif self.is_choice and sum(shape.counts) > 1:
+        elif sum(shape.counts) > 1:
             search.play(search.given_trials() + self._from_neighbours(shape, search, 3) + [FRESH])
             self._assess(contender)
         else:
             search.explore(search.given_trials())
             contender.is_thorough = True
-            if self.is_choice:
-                self._assess(contender)
+            self._assess(contender)
 
     def _untried(self) -> list[Shape]:
         centre = self._best().counts if self.tried else self._smallest
         reach = _REACH.get(sum(len(counts) > 1 for counts in self._ranges), 2)
         near = sorted(_around(centre, self._ranges, reach), key=sum)
-        shapes = [
-            Shape(counts, kind) for counts in near if 0 < sum(counts) <= self._most for kind in self._types(counts)
-        ]
+        most = max(self._problem.most_components, sum(self._smallest))  # if even the smallest is too many, it says so
+        shapes = [Shape(counts, kind) for counts in near if 0 < sum(counts) <= most for kind in self._types(counts)]
         return [shape for shape in shapes if shape not in self.tried]
 
     def _next_contender(self) -> Shape | None:
@@ -187,10 +175,10 @@ class Selection:
     def _deepen(self, shape: Shape) -> None:
         contender = self.tried[shape]
         search, before = contender.search, self._score(shape)
-        known = search.optima[:1]
+        known = [optimum.number for optimum in search.optima[:1]]
         search.explore(self._from_neighbours(shape, search, 6), self._needed(search))
         contender.is_thorough = True
-        if search.optima[:1] != known:
+        if [optimum.number for optimum in search.optima[:1]] != known:
             self._assess(contender)
         if shape == self._best() and self._score(shape) < (before[0], before[1] - _CONTENDING):
             for other in self.tried:  # what it has found may serve a neighbour better still
@@ -203,8 +191,6 @@ class Selection:
                 if any(contender.fit for contender in self.tried.values()) and clock.cuts_search():
                     return
                 self._try(shape)
-            if not self.is_choice:
-                return
             if not untried:
                 if (contending := self._next_contender()) is None or clock.cuts_search():
                     return
@@ -230,14 +216,11 @@ class Selection:
             self.tried[shape].fit = finish(self._problem, self.tried[shape].search)
             unfinished.remove(shape)
 
-    def choose(self) -> tuple[Shape, Fit]:
+    def choose(self) -> tuple[Shape, Fit | None]:
         self._contest()
         if self._options.search == "global":
             self._finish()
-        if (fit := self.tried[best := self._best()].fit) is None:
-            detail = "These parameters give some of the data probability 0. Free them, or give a start nearer the data."
-            raise InputError(detail, "/components")
-        return best, fit
+        return (best := self._best()), self.tried[best].fit
 
     def candidates(self) -> list[Candidate]:
         found: list[Candidate] = []

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mixserve.core.fitting.em import SPIKE, Fit
-from mixserve.core.fitting.finishing import finish
+from mixserve.core.fitting.em import Fit
+from mixserve.core.fitting.finishing import rough_fit
 from mixserve.core.fitting.passes import log_densities
 from mixserve.core.fitting.problem import Problem
-from mixserve.core.fitting.report import flaw_notices
+from mixserve.core.fitting.report import name_flaws
 from mixserve.core.fitting.selection import Selection, Shape
+from mixserve.core.kernels.optima import SPIKE
 from mixserve.core.kernels.structs import WINDOWS
 from mixserve.core.observations.source import Source
 from mixserve.core.results import Notice
@@ -27,7 +28,7 @@ def unbounded(problem: Problem, fit: Fit) -> Iterator[Notice]:
     )
     if windows and max(np.max(log_densities(fit.blueprint, fit.theta, piece)) for piece in windows) < _UNSEEN:
         cause = "The model puts nearly all its probability outside the truncation windows"
-    elif problem.summary.has_intervals and abs(fit.log_likelihood) < 1e-5 and fit.blueprint.n_parameters:
+    elif problem.summary.has_intervals and abs(fit.log_likelihood) < 1e-5 and fit.blueprint.frame.n_parameters:
         cause = "The intervals all overlap, and the model puts all its probability there"
     else:
         return
@@ -47,14 +48,11 @@ def about_choice(problem: Problem, selection: Selection, shape: Shape, fit: Fit)
             and not contender.fit.is_sound
             and contender.fit.log_likelihood > fit.log_likelihood + SPIKE * spikes
         ):
-            flawed = contender.fit if contender.fit.flaws else finish(problem, contender.search, -math.inf)
+            flawed = contender.fit if contender.fit.flaws else rough_fit(problem, contender.search, -math.inf)
             values = flawed.blueprint.decode(flawed.theta) if flawed else []
-            for notice in (
-                flaw_notices(flawed, values, problem.summary, problem.source.scoring.resolution) if flawed else ()
-            ):
-                flaw = notice["message"].partition(". ")[0]
+            for _, cause, _ in name_flaws(flawed, values, problem.source.scoring.resolution) if flawed else ():
                 message = (
-                    f"{sum(other.counts)} components fit far better, but not soundly. {flaw}. "
+                    f"{sum(other.counts)} components fit far better, but not soundly. {cause} "
                     "Add a uniform for outliers, or a point_mass for a value that repeats."
                 )
                 yield Notice(code="better_but_degenerate", message=message)

@@ -63,7 +63,7 @@ class Distribution:
             targets = [output[first : first + _CHUNK] for output in outputs]
             for piece, rows in self._pieces(given.part(first, first + _CHUNK), resolution):
                 own = targets if rows is None else [target[rows] for target in targets]
-                classify(layout, piece.shard(), self._theta, own[0], own[1], own[2], with_posteriors)
+                classify(layout, piece.shard, self._theta, own[0], own[1], own[2], with_posteriors)
                 for target, found in zip(targets, own, strict=True) if rows is not None else ():
                     target[rows] = found
 

@@ -103,7 +103,7 @@ def _recorded_step(problem: Problem, given: Piece) -> float:
     is_plain = given.kind == POINTS and not (scoring.resolution or scoring.discrete or summary.is_truncated)
     if not is_plain or given.weights is None or problem.options.resolution is not None or len(given) < 3:
         return scoring.resolution
-    return detect_step(given.columns[0], given.weights, float(summary.maximum[0] - summary.minimum[0]), False)
+    return detect_step(given.columns[0], given.weights, summary.maximum[0] - summary.minimum[0], False)
 
 
 def _observed(problem: Problem, part: Partition) -> tuple[_Recording | Piece, float]:
@@ -157,17 +157,15 @@ def _refitted(problem: Problem, fit: Fit, data: Data, clock: Clock) -> Distribut
     """By one run from the fit. Ends that were taken from the data are taken from these anew."""
     part, members, values = Partition(data), list(fit.blueprint.members), fit.blueprint.decode(fit.theta)
     summary, scoring = part.summary(), problem.source.scoring
-    ends = {"minimum": float(summary.minimum[0]), "maximum": float(summary.maximum[0])}
+    ends = {"minimum": summary.minimum[0], "maximum": summary.maximum[0]}
     for k, member in enumerate(members):
         if taken := {name: ends[end] for name, end in member.from_data}:
             members[k], values[k] = replace(member, values={**member.values, **taken}), values[k] | taken
     blueprint = Blueprint(
-        members, fit.blueprint.covariance_type, problem.summary.scale(), summary.n, 0.0, ends["maximum"]
+        members, fit.blueprint.covariance_type, problem.summary.scale, summary.n, 0.0, ends["maximum"]
     )
     runner = Runner(blueprint, blueprint.encode(values), clock)
-    runner.run_on(
-        part.pieces(replace(scoring, resolution=0.0), False), rules_for(DEFAULTS, FAST_CUTOFF, None, 0.01, 200)
-    )
+    runner.run_on(part.pieces(scoring._replace(resolution=0.0), False), rules_for(DEFAULTS, FAST_CUTOFF, 0.01, 200))
     return Distribution(blueprint, runner.theta(), problem.source.control)
 
 

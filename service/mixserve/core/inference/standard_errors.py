@@ -42,7 +42,7 @@ class _Slopes:
     """Gradients of the log-likelihood, from a pass's statistics."""
 
     def __init__(self, blueprint: Blueprint) -> None:
-        self._blueprint, self._memory = blueprint, np.zeros(machine.run_size(blueprint.layout))
+        self._blueprint, self._memory = blueprint, np.zeros(blueprint.frame.run_size)
         self._run = machine.open_run(blueprint.layout, self._memory)
         self.units = np.empty(blueprint.size)
 
@@ -69,14 +69,14 @@ def _excluded(fit: Fit, values: Sequence[Values], n: float) -> dict[tuple[int, s
 
 def _directions(fit: Fit, excluded: dict[tuple[int, str], str]) -> Floats:
     """A row for each free direction in theta. The heaviest free weight is what the others leave."""
-    blueprint, leaders = fit.blueprint, np.array(fit.blueprint.leaders)
+    blueprint, leaders = fit.blueprint, fit.blueprint.frame.leaders
     weights = [
         at for at in range(0, len(blueprint.members) * blueprint.stride, blueprint.stride) if leaders[at] != FIXED
     ]
     free = {
         leaders[at]
         for k in range(len(blueprint.members))
-        for name, slot in blueprint.slots(k).items()
+        for name, slot in blueprint.frame.slots(k).items()
         if (k, name) not in excluded
         for at in slot
     }
@@ -109,7 +109,7 @@ class _Curvature:
     def __init__(self, problem: Problem, fit: Fit, directions: Floats) -> None:
         self._fit, self._directions, blueprint = fit, directions, fit.blueprint
         slopes, leaders = _Slopes(blueprint), directions.argmax(axis=1)
-        slopes.at(fit.theta, np.ones(blueprint.statistics_size))
+        slopes.at(fit.theta, np.ones(blueprint.frame.statistics_size))
         units, summary = slopes.units[leaders], problem.summary
         # Scores on intervals may be differences themselves, and so noisier.
         noisy = summary.has_intervals or summary.is_truncated or problem.source.scoring.resolution
@@ -126,7 +126,7 @@ class _Curvature:
         up, down = gradients[::2] @ directions.T, gradients[1::2] @ directions.T
         information = (down - up) / self._spans
         diagonal = np.abs(information.diagonal()) + 1e-300
-        is_log = np.array([blueprint.is_logarithm(at) for at in leaders.tolist()])
+        is_log = np.array([blueprint.frame.is_logarithm(at) for at in leaders.tolist()])
         self.faded: Booleans = diagonal * units**2 < _NO_INFORMATION * min(summary.n, 1)
         self._on_boundary = self.faded & is_log
         scale = np.where(self.faded, 0, diagonal**-0.5)
@@ -199,7 +199,7 @@ def _component_errors(
         )
         if (k, name) in reasons:
             continue
-        obstacle = curvature.obstacle(blueprint.slots(k)[name], slopes, weight)
+        obstacle = curvature.obstacle(blueprint.frame.slots(k)[name], slopes, weight)
         if obstacle or fit.flaws[k] == REDUNDANT:
             reasons[k, name] = obstacle or "parameter_not_identified"
         elif (errors := curvature.errors(slopes)).max() > 1e-9 * (weight or 0):  # a lone free weight is what is left
@@ -213,8 +213,8 @@ def _component_errors(
 
 def add_standard_errors(result: FitResult, problem: Problem, fit: Fit, values: Sequence[Values]) -> None:
     blueprint, curvature = fit.blueprint, None
-    if blueprint.n_parameters > MOST_PARAMETERS:
-        detail = f"Standard errors are for up to {MOST_PARAMETERS} parameters, not {blueprint.n_parameters}."
+    if blueprint.frame.n_parameters > MOST_PARAMETERS:
+        detail = f"Standard errors are for up to {MOST_PARAMETERS} parameters, not {blueprint.frame.n_parameters}."
         raise InputError(f"{detail} Leave them out, or use a simpler covariance_type.", "/include")
     reasons = _excluded(fit, values, problem.summary.n)
     try:

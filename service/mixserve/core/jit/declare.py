@@ -2,13 +2,12 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Annotated, Any, ClassVar, TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mixserve.core.jit import library
+from mixserve.core.lazy import lazy
 
 LANES = library.LANES
 BLOCK = 8 * LANES
@@ -20,9 +19,11 @@ Real = Any
 """In a formula: a number, a vector of numbers, or the outcome of comparing them."""
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Placed = TypeVar("Placed", bound="Struct")
 StructType = TypeVar("StructType", bound="type[Struct]")
 
 _NUMBERS = frozenset((int, float, bool))
+_set_fields = ctypes.Structure.__init__
 _IN_MEMORY = (ctypes.Structure, ctypes.Array)
 _DATA_FIELD, _read_address = object.__basicsize__, ctypes.c_size_t.from_address
 KERNELS: list["Kernel"] = []
@@ -33,15 +34,10 @@ def _c_type(annotation: Any) -> Any:
     return {int: ctypes.c_int64, float: ctypes.c_double, None: None}.get(annotation, ctypes.c_void_p)
 
 
-def address_of(array: NDArray[Any]) -> int:
-    """As NumPy's C macro PyArray_DATA reads it. `array.ctypes.data` costs as much as a small kernel."""
-    return _read_address(id(array) + _DATA_FIELD).value
-
-
-def _plain(value: Any) -> Any:
-    """Arrays and structs become addresses. The caller keeps them alive, and arrays contiguous."""
-    if isinstance(value, np.ndarray):
-        return address_of(value)
+def address_of(value: Any) -> Any:
+    """Of an array or a struct, which the caller keeps alive, and contiguous. An address, or None, stays as it is."""
+    if isinstance(value, np.ndarray):  # as NumPy's C macro reads it: `array.ctypes.data` costs as much as a kernel
+        return _read_address(id(value) + _DATA_FIELD).value
     return ctypes.addressof(value) if isinstance(value, _IN_MEMORY) else value
 
 
@@ -49,11 +45,18 @@ class Struct(ctypes.Structure):
     """Eight-byte fields. A kernel gets a pointer, which it may also index as an array of such structs."""
 
     field_types: ClassVar[dict[str, Any]]
+    pointer_fields: ClassVar[list[str]]
 
     def __init__(self, **fields: Any) -> None:
-        for name, value in fields.items():
-            setattr(self, name, value if type(value) in _NUMBERS else _plain(value))
-        self.owned = fields
+        self.owned = fields.copy()
+        for name in self.pointer_fields:
+            fields[name] = address_of(fields.get(name))
+        _set_fields(self, **fields)
+
+    def point(self, name: str, target: Any) -> None:
+        """Set a field to an array's address, and keep the array alive."""
+        setattr(self, name, address_of(target))
+        setattr(self, f"owned_{name}", target)
 
     def __getitem__(self, index: int) -> Any:
         raise TypeError("only kernels index a struct")
@@ -62,10 +65,13 @@ class Struct(ctypes.Structure):
 def struct(cls: StructType) -> StructType:
     cls.field_types = dict(cls.__annotations__)
     cls._fields_ = [(name, _c_type(annotation)) for name, annotation in cls.field_types.items()]
+    cls.pointer_fields = [name for name, annotation in cls.field_types.items() if annotation not in (int, float)]
     return cls
 
 
 def struct_array(items: Sequence[Struct]) -> Any:
+    if len(items) == 1:
+        return items[0]
     array: Any = (type(items[0]) * len(items))(*items)
     array.owned = items
     return array
@@ -78,17 +84,17 @@ class Kernel:
         *self.argument_types, self.result_type = function.__annotations__.values()
         KERNELS.append(self)
 
-    @cached_property
+    @lazy
     def address(self) -> int:
         return library.address(self.symbol)
 
-    @cached_property
+    @lazy
     def _native(self) -> Callable[..., Any]:
         prototype = ctypes.CFUNCTYPE if self._is_long else ctypes.PYFUNCTYPE
         return prototype(_c_type(self.result_type), *map(_c_type, self.argument_types))(self.address)
 
     def __call__(self, *arguments: Any) -> Any:
-        return self._native(*[value if type(value) in _NUMBERS else _plain(value) for value in arguments])
+        return self._native(*[value if type(value) in _NUMBERS else address_of(value) for value in arguments])
 
 
 def kernel(function: Function) -> Function:
@@ -99,6 +105,16 @@ def kernel(function: Function) -> Function:
 def long_kernel(function: Function) -> Function:
     """One that reads data, so Python gives up the GIL to call it. For a short one, getting it back would cost more."""
     return cast(Function, Kernel(function, is_long=True))
+
+
+def placing(kind: type[Placed]) -> Callable[[Doubles], Placed]:
+    """A kernel that takes plain memory for a struct of that kind."""
+
+    def place(memory: Doubles) -> Any:
+        return memory
+
+    place.__annotations__["return"], place.__qualname__ = kind, f"as_{kind.__name__}"
+    return Kernel(place)
 
 
 def formula(function: Function) -> Function:

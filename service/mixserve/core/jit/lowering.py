@@ -25,8 +25,8 @@ from mixserve.core.jit.declare import FORMULAS, Doubles, Kernel, Longs, call
 from mixserve.core.jit.vector import BIT, DOUBLE, LONG, Value, lift
 
 NumbaType: Any = types.Type
-_POINTER = DOUBLE.as_pointer()
-_SCALARS = {types.float64: DOUBLE, types.int64: LONG, types.boolean: BIT, types.CPointer(types.float64): _POINTER}
+_SCALARS = {types.float64: DOUBLE, types.int64: LONG, types.boolean: BIT}
+_SCALARS |= {types.CPointer(types.float64): DOUBLE.as_pointer(), types.CPointer(types.int64): LONG.as_pointer()}
 
 
 class Vector(NumbaType):  # type: ignore[misc]

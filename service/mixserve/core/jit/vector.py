@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from llvmlite import ir
 
-from mixserve.core.jit.declare import BLOCK, LANES, Doubles, Real, formula
+from mixserve.core.jit.declare import BLOCK, LANES, Doubles, Longs, Real, formula
 
 DOUBLE, LONG, INDEX, BIT = ir.DoubleType(), ir.IntType(64), ir.IntType(32), ir.IntType(1)
 _FUSE = ("contract",)  # the only liberty taken: infinities and NaN keep their meaning
@@ -268,10 +268,20 @@ def pointer_at(address: Real) -> Doubles:
 
 
 @formula
+def address_in(pointer: Doubles) -> Real:
+    return Value(Value.builder.ptrtoint(pointer.code, LONG))
+
+
+@formula
+def longs_in(memory: Doubles) -> Longs:
+    return Value(Value.builder.bitcast(memory.code, LONG.as_pointer()))
+
+
+@formula
 def aligned(memory: Doubles) -> Doubles:
     """The first cache line's border at or after the address: at most seven doubles on."""
     builder = Value.builder
-    return pointer_at(Value(builder.and_(builder.add(builder.ptrtoint(memory.code, LONG), LONG(63)), LONG(-64))))
+    return pointer_at(Value(builder.and_(builder.add(address_in(memory).code, LONG(63)), LONG(-64))))
 
 
 @formula

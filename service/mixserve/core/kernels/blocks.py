@@ -1,7 +1,7 @@
 """The E-step on one block of observations, of any kind. Fitting, judging and evaluating all go through it."""
 
 from mixserve.core.families.base import MOST_PARAMETERS
-from mixserve.core.jit.declare import BLOCK, LANES, Doubles, call, kernel
+from mixserve.core.jit.declare import BLOCK, LANES, Doubles, call, kernel, placing
 from mixserve.core.jit.elementary import INF, exp_below_one
 from mixserve.core.jit.vector import (
     absolute,
@@ -25,12 +25,7 @@ EXACT_CUTOFF = -600.0
 FAST_CUTOFF = -37.0
 """Below float64's precision, so the likelihood is as exact; but a block skips the components that are far from it."""
 _HEADER = 16
-
-
-@kernel
-def _as_workspace(memory: Doubles) -> Workspace:
-    work: Workspace = memory
-    return work
+_as_workspace = placing(Workspace)
 
 
 @kernel

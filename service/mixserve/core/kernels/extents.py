@@ -1,19 +1,13 @@
-"""What starts are made of. An *extent* is a centre and a covariance: all that the search knows of any family.
-
-*Sites* are the places where observations lie, one for each row of the searched shards.
-"""
+"""What starts are made of. An *extent* is a centre and a covariance: all that the search knows of any family."""
 
 import numpy as np
 
-from mixserve.core.jit.declare import BLOCK, LANES, Doubles, Longs, Struct, call, kernel, long_kernel, struct
+from mixserve.core.jit.declare import BLOCK, LANES, Doubles, Longs, Struct, call, kernel, struct
 from mixserve.core.jit.elementary import INF, exp, log
 from mixserve.core.jit.vector import (
-    allocate,
-    clip,
     load,
     load_block,
     maximum,
-    release,
     splat,
     splat_block,
     sqrt,
@@ -24,31 +18,8 @@ from mixserve.core.jit.vector import (
 )
 from mixserve.core.kernels.covariance import read_covariance, write_covariance
 from mixserve.core.kernels.linear import copy, dot
+from mixserve.core.kernels.sites import OFF_ATOMS, ON_ATOM, Sites, radius_holding
 from mixserve.core.kernels.structs import CENTRE, FIXED, SPREAD, Layout, Member
-
-TILED_FROM = 8 * BLOCK
-"""From this many rows on, a sample is ordered so that each block is compact."""
-OFF_ATOMS, SHARED, ON_ATOM = range(3)
-"""Whether continuous components, both kinds, or discrete ones can explain a site."""
-
-
-@struct
-class Sites(Struct):
-    size: int
-    padded: int
-    """The length of each array, in whole blocks. The padding has weight 0."""
-    values: Doubles
-    views: Doubles
-    """Two sets of d columns to measure distance in: standardised; and whitened or, in one dimension, ranked."""
-    weights: Doubles
-    cumulative: Doubles
-    """The sum of the weights up to and with each site."""
-    evidence: Doubles
-    """Weights that favour the rare: a row of a sample counts once, however many it stands for."""
-    sides: Doubles
-    log_widths: Doubles
-    crowding: Doubles
-    """The log of a nearest-neighbour density estimate, up to a constant."""
 
 
 @struct
@@ -137,54 +108,12 @@ def measure_from(draft: Draft, site: int) -> None:
 
 
 @kernel
-def _radius_holding(distances: Doubles, padded: int, count: float) -> float:
-    low, high = 1e-12, 1e6
-    for _ in range(10):
-        radius, inside = sqrt(low * high), splat_block(0.0)
-        for i in range(0, padded, BLOCK):
-            inside += where(load_block(distances, i) <= radius, 1.0, 0.0)
-        low, high = (radius, high) if total(inside) < count else (low, radius)
-    return high
-
-
-@kernel
 def gather_neighbours(draft: Draft, site: int, count: float) -> None:
     """`members` become the weights of about that many eligible sites, the nearest to this one."""
     measure_from(draft, site)
-    radius = _radius_holding(draft.distances, draft.sites.padded, count)
+    radius = radius_holding(draft.distances, draft.sites.padded, count)
     for i in range(0, draft.sites.padded, LANES):
         store(draft.members, i, where(load(draft.distances, i) <= radius, load(draft.sites.weights, i), 0.0))
-
-
-@kernel
-def _measure_line(sites: Sites) -> None:
-    for site in range(sites.size):
-        first, last = site - 4 if site > 4 else 0, site + 4 if site + 4 < sites.size else sites.size - 1
-        sites.crowding[site] = (sites.cumulative[last] - sites.cumulative[first]) / (
-            sites.values[last] - sites.values[first]
-        )
-    for i in range(0, sites.padded, LANES):
-        store(sites.crowding, i, log(load(sites.crowding, i)))
-
-
-@long_kernel
-def measure_crowding(sites: Sites, d: int) -> None:
-    """From each site's tenth neighbour in its own block and the next ones, which lie near it in a tiled sample."""
-    if d == 1:
-        _measure_line(sites)
-        return
-    reach = sites.padded if sites.padded <= TILED_FROM else 3 * BLOCK
-    distances = allocate(reach)
-    for site in range(sites.size):
-        first = to_int(clip(site - site % BLOCK - BLOCK, 0.0, sites.padded - reach))
-        for i in range(0, reach, BLOCK):
-            squares = where(load_block(sites.weights, first + i) > 0, 0.0, INF)
-            for j in range(d):
-                offset = load_block(sites.views, j * sites.padded + first + i) - sites.views[j * sites.padded + site]
-                squares += offset * offset
-            store(distances, i, squares)
-        sites.crowding[site] = log(sites.weights[site]) - 0.5 * d * log(_radius_holding(distances, reach, 10.0))
-    release(distances)
 
 
 @kernel

@@ -6,9 +6,10 @@ Acceleration combines the last steps by the L-BFGS recursion, in EM's own metric
 is not taken. The same recursion estimates the gain still to come, which is the stopping rule, for textbook EM too.
 """
 
-from mixserve.core.jit.declare import LANES, Doubles, Struct, kernel, long_kernel, struct
+from mixserve.core.jit.declare import LANES, Doubles, Struct, kernel, long_kernel, placing, struct
 from mixserve.core.jit.elementary import INF
-from mixserve.core.jit.vector import absolute, clip, largest, load, maximum, minimum, splat, store, where
+from mixserve.core.jit.vector import absolute, aligned, clip, largest, load, maximum, minimum, splat, store, where
+from mixserve.core.kernels.blocks import open_workspace, workspace_size
 from mixserve.core.kernels.linear import add_scaled, copy, dot, fill
 from mixserve.core.kernels.steps import Position, has_twin, maximize, normalize, precondition, survey
 from mixserve.core.kernels.structs import DESCRIPTION_SIZE, MASS, Layout, Shard, Workspace
@@ -39,13 +40,13 @@ class Rules(Struct):
     accelerate: int
     cutoff: float
     racing: int
-    """Whether to give up on collapsing, or on finding `target` out of reach."""
-    target: float
+    """Whether to give up on collapsing, or on finding the run's `target` out of reach."""
 
 
 @struct
 class Run(Struct):
     position: Position
+    work: Workspace
     trial: Doubles
     statistics: Doubles
     """Those at `trial` go here."""
@@ -71,36 +72,30 @@ class Run(Struct):
     failures: int
     stalls: int
     stretch: float
+    target: float
     known: float
     """The log-likelihood of an optimum that a racing run need not find again."""
     traced: int
     trace: Doubles
 
 
-@kernel
-def _as_run(memory: Doubles) -> Run:
-    run: Run = memory
-    return run
-
-
-@kernel
-def _as_position(memory: Doubles) -> Position:
-    position: Position = memory
-    return position
+_as_run, _as_position = placing(Run), placing(Position)
 
 
 @kernel
 def run_size(layout: Layout) -> int:
     d = layout.dimensions
     size = _HEADER + (2 * _MEMORY + 13) * layout.size + 2 * _MEMORY + (3 + DESCRIPTION_SIZE) * layout.count + 4 * d + 32
-    return size + -size % LANES
+    return LANES + workspace_size(layout) + size
 
 
 @kernel
 def open_run(layout: Layout, memory: Doubles) -> Run:
     """`memory` is zeroed, and holds `run_size` doubles."""
+    work = open_workspace(layout, aligned(memory))
+    memory = aligned(memory) + workspace_size(layout)
     run, position, size, k = _as_run(memory), _as_position(memory + (_HEADER - 8)), layout.size, layout.count
-    run.position = position
+    run.position, run.work = position, work
     position.theta = memory + _HEADER
     run.trial = position.theta + size
     position.gradient = run.trial + size
@@ -127,9 +122,9 @@ def resume_run(layout: Layout, run: Run) -> None:
 
 
 @kernel
-def begin_run(layout: Layout, run: Run, start: Doubles) -> None:
+def begin_run(layout: Layout, run: Run, start: Doubles, target: float, known: float) -> None:
     copy(start, run.position.theta, layout.size)
-    run.remembered, run.known = 0, -INF
+    run.remembered, run.target, run.known = 0, target, known
     resume_run(layout, run)
 
 
@@ -228,11 +223,11 @@ def _has_near_twins(layout: Layout, position: Position) -> int:
 
 
 @kernel
-def _is_hopeless(layout: Layout, run: Run, rules: Rules) -> int:
+def _is_hopeless(layout: Layout, run: Run) -> int:
     for k in range(layout.count):
         if layout.members[k].shrinks and run.position.statistics[1 + k * (layout.stride + 1) + MASS] < 0.01:
             return run.iterations >= _PLAIN_STEPS
-    return run.iterations > _PLAIN_STEPS and run.log_likelihood + 8 * run.progress < rules.target
+    return run.iterations > _PLAIN_STEPS and run.log_likelihood + 8 * run.progress < run.target
 
 
 @kernel
@@ -300,7 +295,7 @@ def advance(layout: Layout, run: Run, rules: Rules) -> None:
             run.status = RETURNED
         elif rules.racing and collapses:
             run.status = COLLAPSED
-        elif rules.racing and _is_hopeless(layout, run, rules):
+        elif rules.racing and _is_hopeless(layout, run):
             run.status = OUTRUN
         else:
             _choose_step(layout, run, rules)
@@ -316,10 +311,10 @@ def advance(layout: Layout, run: Run, rules: Rules) -> None:
 
 
 @long_kernel
-def drive(layout: Layout, run: Run, rules: Rules, work: Workspace, shards: Shard, count: int, passes: int) -> int:
+def drive(layout: Layout, run: Run, rules: Rules, shards: Shard, count: int, passes: int) -> int:
     """Make up to that many passes here, and return how many are left."""
     while passes > 0 and run.status == RUNNING:
-        sweep(layout, work, shards, count, run.trial, rules.cutoff, run.statistics)
+        sweep(layout, run.work, shards, count, run.trial, rules.cutoff, run.statistics)
         advance(layout, run, rules)
         passes -= 1
     return passes

@@ -1,12 +1,25 @@
-"""A batch of trials in compiled code. Each is a start, a run of EM, and a verdict on where it ended."""
+"""The trials of a search. Each is a start, a run of EM, and a verdict on where it ended."""
 
-from mixserve.core.jit.declare import Doubles, Longs, Struct, kernel, long_kernel, struct
+from mixserve.core.jit.declare import Doubles, Longs, Struct, kernel, long_kernel, placing, struct
 from mixserve.core.jit.elementary import INF
-from mixserve.core.jit.vector import aligned, allocate, clip, maximum, pointer_at, release
-from mixserve.core.kernels.blocks import open_workspace, workspace_size
-from mixserve.core.kernels.extents import Draft, Sites, extent_around, hold_given, uniform, write_extent
+from mixserve.core.jit.vector import allocate, clip, longs_in, maximum, pointer_at, release, to_int
+from mixserve.core.kernels.extents import Draft, extent_around, hold_given, uniform, write_extent
 from mixserve.core.kernels.fresh import PLAIN_STYLE, STYLES, draft_fresh
 from mixserve.core.kernels.moves import draft_move
+from mixserve.core.kernels.optima import (
+    ENDING,
+    FIGURES,
+    FROM_START,
+    IS_SOUND,
+    ITERATIONS,
+    LABEL_FIT,
+    LOG_LIKELIHOOD,
+    MERIT,
+    REMAINDER,
+    TIMES_MET,
+    Findings,
+    merit,
+)
 from mixserve.core.kernels.run import (
     CONVERGED,
     OUT_OF_ITERATIONS,
@@ -20,22 +33,23 @@ from mixserve.core.kernels.run import (
     read_theta,
     run_size,
 )
+from mixserve.core.kernels.sites import Sites
 from mixserve.core.kernels.soundness import audit, deletion_loss, flawed_worth, judge, tally_width
 from mixserve.core.kernels.steps import LOWEST, normalize, pool
 from mixserve.core.kernels.structs import WINDOWS, Layout, Shard
 from mixserve.core.kernels.sweep import classify
 
-READY, GIVEN, COMPLETED, FRESH, RANDOM, MOVED = range(6)
-"""A trial's origin. READY and GIVEN (by the caller) lie in `starts`; COMPLETED fills the gaps in the caller's."""
-PLAN_SIZE = 5
-"""Its origin, its serial number, the address of its parent's profile, the parent's vacancy, and a donor's address."""
-LOG_LIKELIHOOD, STATUS, ITERATIONS, IS_SOUND, LABEL_FIT, REMAINDER, OUTCOME_SIZE = range(7)
+FRESH, RANDOM, MOVED, COMPLETED, READY, GIVEN = range(6)
+"""A trial's origin. COMPLETED fills the gaps in the caller's start. The last two lie in the record."""
+ORIGIN, SERIAL, PARENT, VACANCY, DONOR, PLAN_SIZE = range(6)
+"""A trial's plan. PARENT is the address of a profile, and DONOR that of a theta."""
 _DRAFT_HEADER = 16
+_SHARE_HEADER = 8
 
 
 @struct
 class Arena(Struct):
-    """The data that are searched, and the model that is sought."""
+    """The data that are searched, the model that is sought, and what has been found."""
 
     layout: Layout
     shards: Shard
@@ -45,29 +59,43 @@ class Arena(Struct):
     evidence_n: float
     sites: Sites
     seed: int
+    pass_cost: float
+    findings: Findings
 
 
 @struct
-class Batch(Struct):
-    """One thread's share of the trials. It can be left between passes, and taken up again."""
+class Round(Struct):
+    """Trials that do not depend on one another."""
 
+    purpose: int
     rules: Rules
+    count: int
     plans: Longs
-    starts: Doubles
-    ends: Doubles
-    outcomes: Doubles
+    records: Doubles
+    profiles: Doubles
+    """For each of the elite: the number of its trial, and its profile."""
+    worthwhile: float
+    """Optima below this log-likelihood are of no interest."""
+    target: float
+    known: float
+    per_thread: int
+    """How many trials are worth handing to a thread; 0 if less than one is."""
+
+
+@struct
+class Share(Struct):
+    """One thread's part of a round. It can be left between passes, and taken up again."""
+
+    round: Round
+    run: Run
     next: int
     last: int
     begun: int
     known: float
     """The log-likelihood of the best sound optimum so far."""
-    memory: Doubles
 
 
-@kernel
-def _as_draft(memory: Doubles) -> Draft:
-    draft: Draft = memory
-    return draft
+_as_draft, _as_share = placing(Draft), placing(Share)
 
 
 @kernel
@@ -93,14 +121,14 @@ def _open_draft(arena: Arena, memory: Doubles, theta: Doubles, state: Longs) -> 
 
 @kernel
 def _draft_start(arena: Arena, plan: Longs, theta: Doubles) -> None:
-    layout, origin, serial, memory = arena.layout, plan[0], plan[1], _allocate_draft(arena)
-    plan[1] = arena.seed ^ (serial << 53) ^ (serial << 20)  # the plan's own cell holds the random state
-    draft = _open_draft(arena, memory, theta, plan + 1)
+    layout, origin, serial, memory = arena.layout, plan[ORIGIN], plan[SERIAL], _allocate_draft(arena)
+    plan[SERIAL] = arena.seed ^ (serial << 53) ^ (serial << 20)  # the plan's own cell holds the random state
+    draft = _open_draft(arena, memory, theta, plan + SERIAL)
     uniform(draft)
     draft.keeps_start = origin == COMPLETED
     if origin == MOVED:
-        draft_move(draft, pointer_at(plan[2]), plan[3], pointer_at(plan[4]))
-    elif origin >= COMPLETED:
+        draft_move(draft, pointer_at(plan[PARENT]), plan[VACANCY], pointer_at(plan[DONOR]))
+    elif origin < READY:
         draft_fresh(draft, PLAIN_STYLE if origin == RANDOM else serial % STYLES)
     hold_given(draft, 0, layout.count * layout.stride)
     masses, spare = allocate(layout.count), allocate(2 * layout.size)
@@ -112,54 +140,65 @@ def _draft_start(arena: Arena, plan: Longs, theta: Doubles) -> None:
 
 
 @kernel
-def _record(arena: Arena, run: Run, theta: Doubles, outcome: Doubles) -> None:
-    layout = arena.layout
+def _record(arena: Arena, run: Run, record: Doubles) -> None:
+    layout, n, theta = arena.layout, arena.evidence_n, record + (FIGURES + arena.layout.size)
     read_theta(layout, run, theta)
-    outcome[LOG_LIKELIHOOD], outcome[STATUS], outcome[ITERATIONS] = run.log_likelihood, run.status, run.iterations
-    outcome[REMAINDER] = -INF
+    height, is_sound, remainder = run.log_likelihood, 0, -INF
     if run.status == RETURNED:
-        outcome[LOG_LIKELIHOOD], outcome[IS_SOUND] = run.known, True
+        height, is_sound = run.known, 1
     elif run.status <= OUT_OF_ITERATIONS:
         flaws = allocate(1 + layout.count * (tally_width(layout) + 1))
         tally = flaws + layout.count
-        audit(layout, arena.evidence, arena.count, theta, arena.evidence_n, tally)
-        outcome[IS_SOUND], outcome[LABEL_FIT] = judge(layout, theta, arena.evidence_n, tally, flaws), tally[0]
-        outcome[REMAINDER] = run.log_likelihood - layout.n / arena.evidence_n * flawed_worth(
-            layout, arena.evidence_n, tally, flaws
-        )
+        audit(layout, arena.evidence, arena.count, theta, n, tally)
+        is_sound, record[LABEL_FIT] = judge(layout, theta, n, tally, flaws), tally[0]
+        remainder = height - layout.n / n * flawed_worth(layout, n, tally, flaws)
         release(flaws)
+    record[LOG_LIKELIHOOD], record[IS_SOUND], record[REMAINDER] = height, is_sound, remainder
+    record[MERIT] = merit(height, is_sound, remainder == height)
+    record[ENDING], record[ITERATIONS], record[TIMES_MET] = run.status, run.iterations, 1
 
 
 @kernel
-def batch_size(layout: Layout) -> int:
-    return 8 + run_size(layout) + workspace_size(layout)
+def share_size(layout: Layout) -> int:
+    return _SHARE_HEADER + run_size(layout)
+
+
+@kernel
+def open_share(layout: Layout, round: Round, memory: Doubles, first: int) -> Share:
+    """`memory` holds `share_size` doubles, and was zeroed before its first use."""
+    share = _as_share(memory)
+    share.round, share.run, share.known = round, open_run(layout, memory + _SHARE_HEADER), round.known
+    share.next, share.last = first, to_int(clip(first + round.per_thread, first + 1, round.count))
+    return share
 
 
 @long_kernel
-def run_trials(arena: Arena, batch: Batch, passes: int) -> None:
-    """Work for about that many passes. With none, end the present trial where it stands."""
-    layout, memory, stopping = arena.layout, aligned(batch.memory), passes == 0
-    run, work = open_run(layout, memory), open_workspace(layout, memory + run_size(layout))
-    while batch.next < batch.last:
-        at = batch.next * layout.size
-        if not batch.begun:
-            _draft_start(arena, batch.plans + batch.next * PLAN_SIZE, batch.starts + at)
-            begin_run(layout, run, batch.starts + at)
-            batch.begun, run.known = 1, batch.known
-        passes = drive(layout, run, batch.rules, work, arena.shards, arena.count, passes + run.fresh)
+def run_trials(arena: Arena, share: Share, passes: int) -> int:
+    """Work for about that many passes; with none, end the present trial where it stands. Returns the trials left."""
+    layout, round, run, stopping = arena.layout, share.round, share.run, passes == 0
+    while share.next < share.last and (passes > 0 or share.begun):
+        record, plan = round.records + share.next * arena.findings.width, round.plans + share.next * PLAN_SIZE
+        if not share.begun:
+            _draft_start(arena, plan, record + FIGURES)
+            begin_run(layout, run, record + FIGURES, round.target, share.known)
+            share.begun, record[FROM_START] = 1, plan[ORIGIN] == GIVEN
+        passes = drive(layout, run, round.rules, arena.shards, arena.count, passes + run.fresh)
         if run.status == RUNNING and not stopping:
-            return
-        outcome = batch.outcomes + batch.next * OUTCOME_SIZE
-        _record(arena, run, batch.ends + at, outcome)
-        if outcome[IS_SOUND] and run.status == CONVERGED:
-            batch.known = maximum(batch.known, run.log_likelihood)
-        batch.next, batch.begun = batch.next + 1, 0
-        if passes <= 0:
-            return
+            break
+        _record(arena, run, record)
+        if record[IS_SOUND] and run.status == CONVERGED:
+            share.known = maximum(share.known, run.log_likelihood)
+        share.next, share.begun = share.next + 1, 0
+    return share.last - share.next
+
+
+@kernel
+def profile_size(arena: Arena) -> int:
+    return arena.layout.size + 2 * arena.layout.count + arena.sites.padded
 
 
 @long_kernel
-def make_profile(arena: Arena, profile: Doubles, vacancy: int, labels: Longs) -> None:
+def make_profile(arena: Arena, profile: Doubles, vacancy: int) -> None:
     """Complete a profile that holds its theta. The vacant component, if any, gets parameters but no weight."""
     layout, sites, count, width = arena.layout, arena.sites, arena.layout.count, tally_width(arena.layout)
     losses, misfits, log_density = (
@@ -167,6 +206,8 @@ def make_profile(arena: Arena, profile: Doubles, vacancy: int, labels: Longs) ->
         profile + (layout.size + count),
         profile + (layout.size + 2 * count),
     )
+    sums = allocate(3 * count + 1 + count * width + sites.padded)
+    tally, labels, first = sums + 3 * count, longs_in(sums + (3 * count + 1 + count * width)), 0
     if vacancy >= 0:
         memory = _allocate_draft(arena)
         draft = _open_draft(arena, memory, profile, labels)
@@ -174,8 +215,6 @@ def make_profile(arena: Arena, profile: Doubles, vacancy: int, labels: Longs) ->
         write_extent(draft, draft.extent, vacancy, 0.0)
         profile[vacancy * layout.stride] = LOWEST
         release(memory)
-    sums = allocate(3 * count + 1 + count * width)
-    tally, first = sums + 3 * count, 0
     audit(layout, arena.shards, arena.count, profile, layout.n, tally)
     for s in range(arena.count):
         if arena.shards[s].kind != WINDOWS:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from mixserve.core.families import FAMILIES
 from mixserve.core.families.base import Domain, Family, Parameter, Support
 from mixserve.core.families.multivariate_normal import MULTIVARIATE_NORMAL
 from mixserve.core.families.normal import NORMAL
+from mixserve.core.lazy import lazy
 
 DEFAULT_COUNTS = range(1, 10)
 _WEIGHT_SLACK = 0.01 + 1e-12
@@ -26,7 +28,7 @@ _IN_RANGE: dict[Domain, Callable[[float], bool]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Entry:
     """One entry of a request's `components`, or one component of a model."""
 
@@ -42,7 +44,7 @@ class Entry:
     from_data: tuple[tuple[str, str], ...] = ()
     """Given parameters that were left out, each with the end of the data that it took."""
 
-    @property
+    @lazy
     def support(self) -> Support:
         return self.family.bounds(self.values)
 
@@ -51,6 +53,20 @@ class Entry:
         return len(self.values["mean"]) if self.family is MULTIVARIATE_NORMAL else 1
 
     @property
+    def is_normal(self) -> bool:
+        return self.family in (NORMAL, MULTIVARIATE_NORMAL)
+
+    @lazy
+    def likeness(self) -> tuple[Family, bool, dict[str, Any]]:
+        """Components that are alike in this may trade places without changing the model."""
+        return self.family, self.as_vector, self.held
+
+    @lazy
+    def started(self) -> set[str]:
+        """The parameters whose values are only a start."""
+        return self.values.keys() - self.held.keys()
+
+    @lazy
     def held(self) -> dict[str, Any]:
         """The values that a fit does not change."""
         given = {parameter.name for parameter in self.family.parameters if parameter.given}
@@ -225,6 +241,11 @@ def _read_entry(component: Mapping[str, Any], pointer: str, ends: Mapping[str, f
     return entry
 
 
+@lru_cache(64)
+def _normals(family: Family, count: int) -> Entry:
+    return Entry(family, counts=range(count, count + 1))
+
+
 def read_entries(
     components: int | Sequence[Mapping[str, Any]] | None,
     d: int,
@@ -239,7 +260,7 @@ def read_entries(
     if isinstance(components, (int, np.integer)):
         if components < 1:
             raise InputError("components must be 1 or more.", pointer)
-        return [Entry(normal, counts=range(components, components + 1))]
+        return [_normals(normal, int(components))]
     if not components:
         raise InputError("components is empty. List at least one family, or leave it out.", pointer)
     ends = {"minimum": lowest, "maximum": highest}

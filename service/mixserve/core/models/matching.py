@@ -32,7 +32,7 @@ def nearest(family: Family, wanted: Sequence[Values], found: Sequence[Values], s
     return list(linear_sum_assignment(costs)[1].tolist())
 
 
-def arrange(blueprint: Blueprint, found: Sequence[Values], spread: Floats, from_start: bool) -> list[int]:
+def arrange(blueprint: Blueprint, found: Sequence[Values], from_start: bool) -> list[int]:
     """For each place, the component that goes there.
 
     A place with a start gets the nearest, unless the fit grew from a complete start. The others are sorted by mean.
@@ -42,16 +42,15 @@ def arrange(blueprint: Blueprint, found: Sequence[Values], spread: Floats, from_
         places = [k for k, own in enumerate(blueprint.kinds) if own == kind]
         if len(places) == 1:
             continue
-        family, held = blueprint.members[kind].family, blueprint.members[kind].held
-        started = [k for k in places if blueprint.members[k].values.keys() - held.keys() - {"weight"}]
+        family = blueprint.members[kind].family
+        started = [k for k in places if blueprint.members[k].started - {"weight"}]
         if started and not from_start:
-            columns = nearest(
-                family, [blueprint.members[k].values for k in started], [found[j] for j in places], spread
-            )
+            wanted, spread = [blueprint.members[k].values for k in started], np.sqrt(blueprint.scale.diagonal())
+            columns = nearest(family, wanted, [found[j] for j in places], spread)
             for k, column in zip(started, columns, strict=True):
                 order[k] = places[column]
-        with np.errstate(over="ignore"):
-            rest = sorted(set(places) - {order[k] for k in started}, key=lambda j: (family.mean(found[j]), j))
-        for k, j in zip([k for k in places if k not in started], rest, strict=True):
+        taken = [order[k] for k in started]
+        rest = sorted([(family.mean(found[j]), j) for j in places if j not in taken])
+        for k, (_, j) in zip([k for k in places if k not in started], rest, strict=True):
             order[k] = j
     return order

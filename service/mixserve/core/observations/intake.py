@@ -27,7 +27,7 @@ def as_data(data: Data | ArrayLike) -> Data:
         raise InputError("The data must be a list of numbers, or a list of rows of one length.", "/data") from None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Intake:
     """The observations in the caller's order, so that an error can point at one."""
 

@@ -1,14 +1,15 @@
 """Data in parts, and what is asked of each part. A back end only holds the parts and maps over them."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Protocol, TypeVar
 
 import numpy as np
 
 from mixserve.core.data import Data
 from mixserve.core.families.base import Support
-from mixserve.core.kernels.structs import ROWS
+from mixserve.core.kernels.structs import CELLS, ROWS
+from mixserve.core.lazy import lazy
 from mixserve.core.observations.intake import Intake, take_in
 from mixserve.core.observations.pieces import Piece, Shards, collapse, has_ties
 from mixserve.core.observations.scoring import Scoring, split_kinds, to_pieces
@@ -26,26 +27,33 @@ def _in_file(name: str, first_row: int, index: int) -> tuple[str, str]:
 class Partition:
     """One part of the data. It keeps what it has prepared, but a task's result never depends on what was kept."""
 
-    def __init__(self, data: Data, index: int = 0, name: str | None = None, first_row: int = 0) -> None:
+    def __init__(
+        self, data: Data, index: int = 0, name: str | None = None, first_row: int = 0, *, for_search: bool = False
+    ) -> None:
         self.data, self.index, self.name, self.first_row = data, index, name, first_row
+        self._for_search = for_search
         self._tidied: dict[tuple[tuple[Support, ...], bool], tuple[list[Piece], bool]] = {}
         self._pieces: dict[tuple[Scoring, bool], Shards] = {}
 
-    @cached_property
+    @lazy
     def intake(self) -> Intake:
         return take_in(self.data, None if self.name is None else partial(_in_file, self.name, self.first_row))
 
-    @cached_property
-    def _surveyed(self) -> tuple[Summary, Piece]:
-        return summarize(self.intake, self.data.columns)
+    @lazy
+    def _surveyed(self) -> tuple[Summary, Piece, bool]:
+        # The last bits of the mean steer a search. Summed in the merged order, they ignore how the data came.
+        merging = self._for_search and self.intake.given.kind != CELLS and self.intake.given.size <= _FEW_ROWS
+        return *summarize(self.intake, self.data.columns, merging), merging
 
     def summary(self) -> Summary:
         return self._surveyed[0]
 
     def tidy(self, scoring: Scoring, in_order: bool) -> tuple[list[Piece], bool]:
         """The informative observations, by kind; and whether their ties are merged."""
-        kept, key = self._surveyed[1], (scoring.discrete, in_order)
-        if key not in self._tidied:
+        (_, kept, is_merged), key = self._surveyed, (scoring.discrete, in_order)
+        if is_merged and key not in self._tidied:
+            self._tidied[key] = list(split_kinds(kept, scoring)), True
+        elif key not in self._tidied:
             is_small = len(kept) <= (_FEW_ROWS if kept.kind == ROWS else MOST_IN_LINE)
             # Sorting many rows without ties gains nothing, unless the search is to thin them.
             merging = is_small or (in_order and kept.kind != ROWS) or has_ties(kept)
@@ -53,10 +61,10 @@ class Partition:
         return self._tidied[key]
 
     def pieces(self, scoring: Scoring, in_order: bool) -> Shards:
-        if (scoring, in_order) not in self._pieces:
+        if (pieces := self._pieces.get(key := (scoring, in_order))) is None:
             parts, merged = self.tidy(scoring, in_order)
-            self._pieces[scoring, in_order] = to_pieces(self.intake, parts, scoring, self.summary().has_gaps, merged)
-        return self._pieces[scoring, in_order]
+            pieces = self._pieces[key] = to_pieces(self.intake, parts, scoring, self.summary().has_gaps, merged)
+        return pieces
 
     def forget(self) -> None:
         """Free what was prepared."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,12 @@ from mixserve.core.arrays import Booleans, Floats, Integers
 from mixserve.core.jit.declare import struct_array
 from mixserve.core.kernels.moments import locate_cells, merge_ties
 from mixserve.core.kernels.structs import CELLS, POINTS, ROWS, WINDOWS, Shard
+from mixserve.core.lazy import lazy
 
 _MOST_INDEXED = 1_500_000
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass
 class Piece:
     kind: int
     columns: Floats
@@ -23,18 +23,24 @@ class Piece:
     weights: Floats | None = None
     """None if all are 1."""
 
+    def __post_init__(self) -> None:
+        self.size: int = self.columns.shape[1]
+
     def __len__(self) -> int:
-        return int(self.columns.shape[1])
+        return self.size
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Piece, (self.kind, self.columns, self.weights)
 
     @property
     def nbytes(self) -> int:
         return self.columns.nbytes + (0 if self.weights is None else self.weights.nbytes)
 
     def all_weights(self) -> Floats:
-        return np.ones(len(self)) if self.weights is None else self.weights
+        return np.ones(self.size) if self.weights is None else self.weights
 
     def total_weight(self) -> float:
-        return float(len(self) if self.weights is None else self.weights.sum())
+        return float(self.size if self.weights is None else self.weights.sum())
 
     def part(self, first: int, last: int) -> "Piece":
         """A view, not a copy."""
@@ -45,7 +51,7 @@ class Piece:
             if rows.all():
                 return self
             # Indices are several times faster than a ragged mask, but as large as a column.
-            if len(self) > _MOST_INDEXED and len(self.columns) == 1:
+            if self.size > _MOST_INDEXED and len(self.columns) == 1:
                 return Piece(
                     self.kind, self.columns[0][rows][None], None if self.weights is None else self.weights[rows]
                 )
@@ -54,8 +60,8 @@ class Piece:
 
     def locate(self) -> tuple[Floats, Floats]:
         """Of intervals: their places, and the range of their finite ends."""
-        places, ends = np.empty((1, len(self))), np.empty(2)
-        locate_cells(self.shard(), places, ends)
+        places, ends = np.empty((1, self.size)), np.empty(2)
+        locate_cells(self.shard, places, ends)
         return places, ends
 
     def places(self) -> Floats:
@@ -64,11 +70,12 @@ class Piece:
             return self.locate()[0]
         return self.columns if self.kind >= ROWS else self.columns[:1]
 
+    @lazy
     def shard(self) -> Shard:
         step, weighted = self.columns.strides[0] // 8, self.weights is not None
         return Shard(
             kind=self.kind,
-            size=len(self),
+            size=self.size,
             values=self.columns,
             column_step=step,
             weighted=weighted,
@@ -79,9 +86,9 @@ class Piece:
 class Shards(list[Piece]):
     """Pieces that are read together. Do not change the list once a kernel has seen it."""
 
-    @cached_property
+    @lazy
     def structs(self) -> Any:
-        return struct_array([piece.shard() for piece in self])
+        return struct_array([piece.shard for piece in self])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Shards, (list(self),)
@@ -110,7 +117,7 @@ def _open_end(cells: Piece) -> int | None:
 
 def collapse(piece: Piece) -> Piece:
     """Merge equal rows, in an order that does not depend on the given one: rising, in one dimension."""
-    if len(piece) < 2:
+    if piece.size < 2:
         return piece
     if piece.kind in (CELLS, WINDOWS) and len(piece.columns) == 2 and (open_end := _open_end(piece)) is not None:
         line = collapse(Piece(POINTS, piece.columns[1 - open_end][None], piece.weights))
@@ -119,17 +126,16 @@ def collapse(piece: Piece) -> Piece:
         return Piece(piece.kind, columns, line.weights)
     if len(piece.columns) > 1:
         piece = piece.take(_fingerprints(piece.columns).argsort())
+    elif piece.weights is None:
+        piece = Piece(piece.kind, piece.columns.copy())
+        piece.columns.sort()
     else:
-        piece = (
-            Piece(piece.kind, np.sort(piece.columns))
-            if piece.weights is None
-            else piece.take(piece.columns[0].argsort())
-        )
-    counts = np.empty(len(piece))
-    size = merge_ties(piece.shard(), len(piece.columns), counts)
-    if size < len(piece) / 2:  # let the large arrays go
+        piece = piece.take(piece.columns[0].argsort())
+    counts = np.empty(piece.size)
+    size = merge_ties(piece.shard, len(piece.columns), counts)
+    if size < piece.size / 2:  # let the large arrays go
         piece = Piece(piece.kind, piece.columns[:, :size].copy(), counts[:size].copy())
-    elif size < len(piece):
+    elif size < piece.size:
         piece = Piece(piece.kind, piece.columns[:, :size], counts[:size])
     if piece.kind < ROWS and len(piece.columns) > 1:
         return piece.take(piece.places()[0].argsort(kind="stable"))
@@ -138,5 +144,5 @@ def collapse(piece: Piece) -> Piece:
 
 def has_ties(piece: Piece) -> bool:
     """Whether collapsing would pay, by a sample of the rows."""
-    probe = np.ascontiguousarray(piece.columns[:, :: len(piece) // 2048 + 1])
+    probe = np.ascontiguousarray(piece.columns[:, :: piece.size // 2048 + 1])
     return len(np.unique(_fingerprints(probe))) < 0.95 * len(probe.T)

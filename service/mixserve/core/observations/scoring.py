@@ -1,8 +1,9 @@
 """The likelihood's rule for one request: which values lie on atoms, and what cell each value stands for."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,7 @@ from mixserve.core.observations.intake import Intake
 from mixserve.core.observations.pieces import Piece, Shards, collapse, join
 
 
-@dataclass(frozen=True, slots=True)
-class Scoring:
+class Scoring(NamedTuple):
     """It covers every family of the request, so that all its candidates are scored alike."""
 
     discrete: tuple[Support, ...]
@@ -35,8 +35,9 @@ class Scoring:
 
     def covers(self, lowest: float, highest: float) -> bool:
         """Whether one continuous family has a density all over that range."""
-        ends = np.array([lowest, highest])
-        return any(support == REAL_LINE or support.holds(ends).all() for support in self.continuous)
+        return REAL_LINE in self.continuous or any(
+            support.holds(np.array([lowest, highest])).all() for support in self.continuous
+        )
 
 
 def _union(masks: list[Booleans], like: Floats) -> Booleans:

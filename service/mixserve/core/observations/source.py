@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from mixserve.core.control import Control
-from mixserve.core.data import Data
 from mixserve.core.errors import InputError
 from mixserve.core.families.base import Support
 from mixserve.core.kernels.structs import CELLS, WINDOWS
@@ -15,10 +14,9 @@ from mixserve.core.observations.partitions import Partition, Partitions, Result
 from mixserve.core.observations.pieces import Piece, Shards, collapse, join
 from mixserve.core.observations.resolution import detect_step
 from mixserve.core.observations.scoring import Scoring, sticks_out
-from mixserve.core.observations.summary import check_observed, figures_of, merge
+from mixserve.core.observations.summary import check_observed, merge
 from mixserve.core.observations.thinning import MOST_IN_LINE, Sample, draw_rows, merge_alike, thin_line
 
-_CANONICAL = 20_000
 _MOST_SHARDS = 64
 _SHARD_CELLS = 1 << 17
 """Numbers in a shard: enough to hide the cost of its sums, few enough to share out evenly."""
@@ -52,10 +50,11 @@ def _on_pieces(
 
 def _thin(scoring: Scoring, part: Partition) -> tuple[list[Piece], bool]:
     pieces = part.pieces(scoring, True)
-    thinned = [thin_line(piece) for piece in pieces]
+    is_whole = all(piece.size <= MOST_IN_LINE for piece in pieces)
+    thinned = pieces if is_whole else [thin_line(piece) for piece in pieces]
     if part.name is not None:  # later passes over a data set do without the sorted copy
         part.forget()
-    return thinned, all(len(piece) <= MOST_IN_LINE for piece in pieces)
+    return thinned, is_whole
 
 
 def _draw(
@@ -73,9 +72,11 @@ def _draw(
 
 
 class Source:
-    def __init__(self, data: Data | Partitions, control: Control) -> None:
+    def __init__(self, data: Partition | Partitions, control: Control) -> None:
         self.control = control
-        self._parts = Partition(data) if isinstance(data, Data) else data
+        self._parts = data
+        self.inline = data if isinstance(data, Partition) else None
+        """The data, if they came with the request."""
         summaries = self._map_parts(Partition.summary)
         self._part_count = len(summaries)
         self.summary = merge(summaries)
@@ -84,11 +85,6 @@ class Source:
         self.weight_without_density = 0.0
         self._in_order = False
         self._shards: list[Shards] = []
-
-    @property
-    def inline(self) -> Partition | None:
-        """The data, if they came with the request."""
-        return self._parts if isinstance(self._parts, Partition) else None
 
     def _map_parts(self, task: Callable[[Partition], Result]) -> list[Result]:
         self.control.check()
@@ -104,19 +100,16 @@ class Source:
             raise InputError("A resolution is for one dimension. Leave it out, or fit one column.", "/resolution")
         if resolution is not None and not 0 <= resolution <= 1e100:
             raise InputError("The resolution must be from 0 to 1e100.", "/resolution")
-        if self._in_order and self.inline and len(self.inline.intake.given) <= _CANONICAL and not summary.has_intervals:
-            # The last bits of the mean steer the search. Summed in the merged order, they ignore how the data came.
-            self.summary = replace(summary, figures=figures_of(join(self.inline.tidy(self.scoring, True)[0])))
         step = self._detect() if resolution is None else float(resolution)
         if step:
             cut_first = summary.is_truncated and any(self._map_parts(partial(_sticks_out, step)))
-            self.scoring = replace(self.scoring, resolution=step, cut_before_rounding=cut_first)
+            self.scoring = self.scoring._replace(resolution=step, cut_before_rounding=cut_first)
 
     def _detect(self) -> float:
         summary, scoring = self.summary, self.scoring
         if summary.dimensions > 1 or summary.has_intervals or not scoring.continuous:
             return 0.0
-        lowest, highest = float(summary.minimum[0]), float(summary.maximum[0])
+        lowest, highest = summary.minimum[0], summary.maximum[0]
         if not scoring.discrete and scoring.covers(lowest, highest):
             return 0.0
         most = max(20_000 // self._part_count, 200)

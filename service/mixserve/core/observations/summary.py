@@ -9,15 +9,16 @@ from mixserve.core.arrays import Floats
 from mixserve.core.errors import InputError
 from mixserve.core.kernels import moments
 from mixserve.core.kernels.structs import CELLS, POINTS
+from mixserve.core.lazy import lazy
 from mixserve.core.observations.intake import LARGEST_VALUE, Intake, check_size
-from mixserve.core.observations.pieces import Piece
+from mixserve.core.observations.pieces import Piece, collapse
 
 _SMALLEST_RANGE = 1e-100
 _INDEPENDENT = 1e-12
 """The least share of a column's variance that the others must leave unexplained."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass
 class Summary:
     n: float
     """The weight of the observations that say anything."""
@@ -28,39 +29,35 @@ class Summary:
     is_truncated: bool = False
     columns: tuple[str, ...] | None = None
 
-    @property
-    def dimensions(self) -> int:
-        return int(self.figures.shape[1])
-
-    @property
-    def minimum(self) -> Floats:
-        return self.figures[moments.LOWEST_VALUE, :]
-
-    @property
-    def maximum(self) -> Floats:
-        return self.figures[moments.HIGHEST_VALUE, :]
-
-    @property
-    def observed(self) -> Floats:
-        return self.figures[moments.OBSERVED_WEIGHT, :]
-
-    @property
-    def mean(self) -> Floats:
-        return self.figures[moments.MEAN, :]
+    def __post_init__(self) -> None:
+        rows: list[list[float]] = self.figures[: moments.MEAN].tolist()
+        self.minimum, self.maximum, self.observed = rows
+        self.mean: Floats = self.figures[moments.MEAN]
+        self.dimensions = len(self.observed)
 
     @property
     def has_gaps(self) -> bool:
-        return self.dimensions > 1 and bool(self.observed.min() < self.n * (1 - 1e-12))
+        return self.dimensions > 1 and min(self.observed) < self.n * (1 - 1e-12)
 
-    @property
+    @lazy
     def covariance(self) -> Floats:
         return self.figures[moments.COLUMN_FIGURES :] / self.n
 
+    @lazy
     def scale(self) -> Floats:
         """The covariance, with a stand-in where the data are constant."""
         if self.dimensions > 1 or (self.maximum[0] > self.minimum[0] and self.covariance[0, 0] > 0):
             return self.covariance
         return np.array([[max(float(self.mean[0]) ** 2, 1e-200) if self.mean[0] else 1.0]])
+
+    @lazy
+    def spread(self) -> Floats:
+        return np.sqrt(self.scale.diagonal())
+
+    @lazy
+    def correlation_axes(self) -> tuple[Floats, Floats]:
+        """The variances and axes of the standardised data, smallest first."""
+        return np.linalg.eigh(self.covariance / np.outer(self.spread, self.spread))
 
     def name_columns(self, indices: Sequence[int]) -> str:
         names = [repr(self.columns[i][:60]) if self.columns else str(i) for i in indices[:12]]
@@ -69,35 +66,38 @@ class Summary:
         return f"Column{plural} {listed}{'' if self.columns else ' (counting from 0)'}"
 
 
-def figures_of(piece: Piece) -> Floats:
+def _figures(piece: Piece) -> Floats:
+    if piece.kind == CELLS:
+        places, ends = piece.locate()
+        figures = _figures(Piece(POINTS, places, piece.weights))
+        figures[: moments.OBSERVED_WEIGHT, 0] = ends
+        return figures
     d = len(piece.columns)
     figures = np.empty((moments.COLUMN_FIGURES + d, d))
-    moments.summarize(piece.shard(), d, figures)
+    moments.summarize(piece.shard, d, figures)
     return figures
 
 
-def summarize(intake: Intake, columns: tuple[str, ...] | None = None) -> tuple[Summary, Piece]:
-    """Also the observations that say anything."""
-    given = kept = intake.given
-    if given.kind == CELLS or given.weights is not None:
-        kept = given.take(intake.informative())
-    if given.kind == CELLS:
-        places, ends = kept.locate()
-        figures = figures_of(Piece(POINTS, places, kept.weights))
-        figures[: moments.OBSERVED_WEIGHT, 0] = ends
-    else:
-        figures = figures_of(kept)
-    (lowest, highest, observed), total = figures[: moments.MEAN].tolist(), given.total_weight()
-    if max(-min(lowest), max(highest)) > LARGEST_VALUE:
+def summarize(intake: Intake, columns: tuple[str, ...] | None, merging: bool) -> tuple[Summary, Piece]:
+    """Also the observations that say anything, with their ties merged if so asked."""
+    given, total = intake.given, intake.given.total_weight()
+
+    def survey(kept: Piece) -> tuple[Summary, Piece]:
+        kept = collapse(kept) if merging else kept
+        is_truncated = intake.truncation is not None
+        return Summary(kept.total_weight(), 0.0, _figures(kept), given.kind == CELLS, is_truncated, columns), kept
+
+    is_plain = given.kind != CELLS and given.weights is None  # then it pays to hope that nothing is missing
+    summary, kept = survey(given if is_plain else given.take(intake.informative()))
+    if max(-min(summary.minimum), max(summary.maximum)) > LARGEST_VALUE:
         check_size(
             intake, np.where(np.isinf(given.columns), 0, given.columns) if given.kind == CELLS else given.columns
         )
-    missing = total * len(observed) - sum(observed)
-    if missing > 1e-12 * total and kept is given:
-        kept = given.take(intake.informative())
-    n = total if kept is given else kept.total_weight()
-    missing = missing if missing > 1e-12 * total else 0.0
-    return Summary(n, missing, figures, given.kind == CELLS, intake.truncation is not None, columns), kept
+    if (missing := total * summary.dimensions - sum(summary.observed)) > 1e-12 * total:
+        if is_plain and not (informative := intake.informative()).all():
+            summary, kept = survey(given.take(informative))
+        summary.n_missing = missing
+    return summary, kept
 
 
 def merge(parts: Sequence[Summary]) -> Summary:
@@ -121,20 +121,17 @@ def merge(parts: Sequence[Summary]) -> Summary:
 def check_observed(summary: Summary) -> None:
     if not summary.n > 1e-100:
         raise InputError("There are no observations. Give at least one value, with a weight above 0.", "/data")
-    lowest, highest, observed = summary.figures[: moments.MEAN].tolist()
-    if empty := [j for j, weight in enumerate(observed) if weight == 0]:
+    if not all(summary.observed):
+        empty = [j for j, weight in enumerate(summary.observed) if weight == 0]
         raise InputError(f"{summary.name_columns(empty)}: every value is missing. Leave it out.", "/data")
-    if tiny := [
-        j for j, (low, high) in enumerate(zip(lowest, highest, strict=True)) if 0 < high - low < _SMALLEST_RANGE
-    ]:
+    if tiny := [j for j, high in enumerate(summary.maximum) if 0 < high - summary.minimum[j] < _SMALLEST_RANGE]:
         detail = f"{summary.name_columns(tiny)}: the range is below {_SMALLEST_RANGE:g}. Rescale the data."
         raise InputError(detail, "/data")
 
 
 def check_spread(summary: Summary, correlated: bool) -> None:
     """Refuse data on which a normal's likelihood has no maximum."""
-    lowest, highest = summary.figures[: moments.OBSERVED_WEIGHT].tolist()
-    if constant := [j for j, (low, high) in enumerate(zip(lowest, highest, strict=True)) if low == high]:
+    if constant := [j for j, high in enumerate(summary.maximum) if high == summary.minimum[j]]:
         what = (
             f"{summary.name_columns(constant)}: constant"
             if summary.dimensions > 1 or summary.columns
@@ -146,10 +143,9 @@ def check_spread(summary: Summary, correlated: bool) -> None:
         raise InputError(f"{what}, so the variance is 0 and the likelihood has no maximum. {mend}", "/data")
     if not correlated or summary.dimensions == 1:
         return
-    spread = np.sqrt(summary.covariance.diagonal())
-    variances, axes = np.linalg.eigh(summary.covariance / np.outer(spread, spread))
+    variances, axes = summary.correlation_axes
     # Values with a large offset were rounded when stored, which blurs an exact dependence.
-    blur = ((np.spacing(np.abs(summary.mean)) / spread) ** 2) @ axes**2
+    blur = ((np.spacing(np.abs(summary.mean)) / summary.spread) ** 2) @ axes**2
     if (flat := variances < _INDEPENDENT + np.minimum(blur, 1e-4)).any():
         involved = np.flatnonzero(np.abs(axes[:, flat]).max(axis=1) > 1e-4).tolist()
         few = summary.n <= summary.dimensions

@@ -15,7 +15,7 @@ _STRETCH = 16
 _ODDITIES = 16
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Sample:
     pieces: Shards
     """Their weights add up to the data's."""
@@ -30,7 +30,8 @@ class Sample:
     @staticmethod
     def seen(pieces: Sequence[Piece], is_whole: bool) -> "Sample":
         """Of rows whose weights were all really seen."""
-        return Sample(shards := Shards(pieces), is_whole, shards)
+        shards = pieces if isinstance(pieces, Shards) else Shards(pieces)
+        return Sample(shards, is_whole, shards)
 
 
 def _odd_stretches(x: Floats, cumulative: Floats | None) -> Integers:
@@ -49,7 +50,7 @@ def thin_line(piece: Piece) -> Piece:
 
     Unlike a random sample this adds almost no noise, so models rank on it as they do on all the data.
     """
-    size = len(piece)
+    size = piece.size
     if size <= MOST_IN_LINE:
         return piece
     x, cumulative = piece.places()[0], None if piece.weights is None else piece.weights.cumsum()
