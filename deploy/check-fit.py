@@ -1,6 +1,6 @@
-"""Starts a command that serves mixserve, fits through it, and stops it. `{port}` in the command is a free port.
+"""Starts a command that serves mixserve, fits and plots through it, and stops it. Any failure gives a non-zero exit.
 
-It needs only the standard library, so that it can check an installation from outside.
+`{port}` in the command is a free port. It needs only the standard library, so it can check any installation.
 """
 
 import json
@@ -37,8 +37,12 @@ try:
     means = [round(component["mean"], 4) for component in fit["model"]["components"]]
     if means != [2, 12]:
         sys.exit(f"The means should be 2 and 12, but are {means}.")
+    if b"</svg>" not in call("/plot", json.dumps({"model": fit["model"]}).encode()):
+        sys.exit("The plot is not an SVG picture.")
     call("/openapi.json")
-    print(f"Ready after {seconds:.1f} s; fitted the means {means}.")
 finally:
     server.terminate()
     server.wait(30)
+if server.returncode:
+    sys.exit(f"On SIGTERM the server should exit with 0, but gave {server.returncode}.")
+print(f"Ready after {seconds:.1f} s; fitted the means {means}, plotted them, and stopped cleanly.")

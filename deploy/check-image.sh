@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Builds the image, starts it with nowhere to write, and fits through it.
-# Without a Docker engine it needs root, buildah and mmdebstrap, and pulls no image.
+# Builds the image, starts it with nowhere to write, and fits and plots through it.
+# Without a Docker engine, or with ENGINE=buildah, it needs root, buildah and mmdebstrap, and pulls no image.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-if docker info >/dev/null 2>&1; then
+if [ "${ENGINE:-docker}" = docker ] && docker info >/dev/null 2>&1; then
   docker build --tag mixserve .
   exec python3 deploy/check-fit.py docker run --rm --read-only --publish '127.0.0.1:{port}:8000' mixserve
 fi
@@ -32,5 +32,6 @@ buildah bud --pull-never --format docker --build-arg "BASE=$base" --volume /etc/
 mkdir "$scratch/empty"
 chmod 755 "$scratch/empty"
 buildah from --pull-never --name "$container" localhost/mixserve
-python3 deploy/check-fit.py buildah run --volume "$scratch/empty:/tmp:ro" --volume "$scratch/empty:/var/tmp:ro" \
-  "$container" mixserve serve --port '{port}'
+# The check runs inside, because Buildah answers SIGTERM by killing the server.
+buildah run --volume "$scratch/empty:/tmp:ro" --volume "$scratch/empty:/var/tmp:ro" "$container" \
+  python - mixserve serve --port '{port}' < deploy/check-fit.py

@@ -10,7 +10,7 @@ from mixserve.core.errors import InputError
 from mixserve.formats.json_reader import read_json
 from mixserve.formats.tables import Roles, read_table
 from mixserve.limits import check_limit
-from mixserve.schemas.base import Schema, not_a_field, quoted
+from mixserve.schemas.base import Schema, not_a_field, pointer_to, quoted
 from mixserve.schemas.data import ColumnRoles, GroupRoles, Loaded
 from mixserve.schemas.requests import Batch, BatchDefaults
 from mixserve.settings import Settings
@@ -54,7 +54,7 @@ def from_table(
     known = roles_schema.model_fields | (BatchDefaults if is_batch else schema).model_fields
     for name in fields:
         if name not in known and name not in schema.model_fields:
-            raise InputError(not_a_field(name, known), "/" + name[:40].replace("~", "~0").replace("/", "~1"))
+            raise InputError(not_a_field(name, known), pointer_to(name))
     if is_batch and "group_by" not in fields:
         raise InputError(
             "A batch fits each group of a table's rows. Name the column of group labels with `group_by`, or send the "
@@ -79,7 +79,7 @@ def options_from_text(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
         elif name in _LIST_OPTIONS:
             options.setdefault(name, []).extend(_value(word) for word in text.split(",") if word)
         elif name in options:
-            raise InputError(f"The option {quoted(name)} is given twice. Give it once.", f"/{name[:40]}")
+            raise InputError(f"The option {quoted(name)} is given twice. Give it once.", pointer_to(name))
         elif name == "title" or name in GroupRoles.model_fields:
             options[name] = text
         else:
@@ -105,7 +105,7 @@ def parse_components(text: str) -> Any:
 def merged(fields: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
     for name in more:
         if name in fields:
-            raise InputError(f"{quoted(name)} is given in two places. Give it once.", f"/{name[:40]}")
+            raise InputError(f"{quoted(name)} is given in two places. Give it once.", pointer_to(name))
     return {**fields, **more}
 
 

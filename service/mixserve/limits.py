@@ -26,8 +26,10 @@ def check_limit(amount: float, settings: Settings, setting: str, what: str, poin
 
 def shape_of(data: Data) -> tuple[int, int]:
     """The numbers of observations and of dimensions."""
-    array = next((array for array in (data.values, data.lower, data.upper) if array is not None), np.empty(0))
-    return len(array), array.shape[1] if array.ndim == 2 else 1
+    for array in (data.values, data.lower, data.upper):
+        if array is not None:
+            return len(array), array.shape[1] if array.ndim == 2 else 1
+    return 0, 1
 
 
 def most_components(components: Components) -> int:

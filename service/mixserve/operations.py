@@ -51,6 +51,8 @@ def load(request: DataFields) -> Loaded:
         given = Loaded(Data(lower=given.lower, upper=given.upper))
     elif not isinstance(given, Loaded):
         given = Loaded(Data(values=given))
+    if request.sample_weights is None and request.truncation is None:
+        return given
     more: dict[str, Any] = {"sample_weights": request.sample_weights}
     if request.truncation:
         more |= {"truncation_lower": request.truncation.lower, "truncation_upper": request.truncation.upper}
@@ -60,6 +62,11 @@ def load(request: DataFields) -> Loaded:
                 raise InputError(f"{name} is given both as a column and as a value. Give it once.", "/truncation")
             given = replace(given, data=replace(given.data, **{name: value}))
     return given
+
+
+def _load_if_given(request: DataFields) -> Loaded | None:
+    is_given = request.truncation or request.data is not None or request.sample_weights is not None
+    return load(request) if is_given else None
 
 
 def plain(part: Schema) -> dict[str, Any]:
@@ -143,12 +150,9 @@ def seed_of(request: requests.SimulateRequest) -> int:
 def evaluate(request: requests.EvaluateRequest, context: Context) -> Result:
     model, settings = plain(request.model), context.settings
     count, _ = check_model(model, settings)
-    if request.truncation or request.data is not None or request.sample_weights is not None:
-        loaded = load(request)
-    elif request.probabilities is None:
+    loaded = _load_if_given(request)
+    if not loaded and request.probabilities is None:
         raise InputError("There is nothing to evaluate. Give data, probabilities or both.", "/data")
-    else:
-        loaded = None
     n, dimensions = shape_of(loaded.data) if loaded else (0, 1)
     values = n * (count + 6) + 2 * np.size(() if request.probabilities is None else request.probabilities)
     check_limit(values, settings, "max_response_values", "values in a response", "/data")
@@ -163,8 +167,7 @@ def plot(request: PlotRequest, format: plots.Format, context: Context) -> bytes:
     check_model(model, context.settings)
     if reference:
         check_model(reference, context.settings, "/reference")
-    has_data = request.truncation or request.data is not None or request.sample_weights is not None
-    data = load(request).data if has_data else None
+    data = loaded.data if (loaded := _load_if_given(request)) else None
     n, dimensions = shape_of(data) if data else (0, 1)
     context.reserve(_FIGURE_BYTES + 8 * n * (2 * dimensions + 16))
     looks = {name: getattr(request, name) for name in ("axis_labels", "dimensions", "resolution", "scale", "width")}
@@ -260,9 +263,8 @@ def _given_fields(part: Schema) -> dict[str, Any]:
 
 
 def _options(request: requests.RunOptions, settings: Settings) -> FitOptions:
-    given = {
-        name: value for name, value in _given_fields(request).items() if name in _OPTION_NAMES and value is not None
-    }
+    values = vars(request)
+    given = {name: values[name] for name in request.model_fields_set & _OPTION_NAMES if values[name] is not None}
     given.setdefault("time_limit", min(request.time_limit, settings.max_time_limit))
     return FitOptions(**given)
 

@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 from mixserve.core.errors import InputError
 from mixserve.core.families import FAMILIES
 from mixserve.formats.errors import TooLarge, Unreadable
-from mixserve.schemas.base import Fault, quoted
+from mixserve.schemas.base import Fault, pointer_to, quoted
 
 MOST_ERRORS = 20
 LONGEST_DETAIL = 1500
@@ -87,4 +87,4 @@ def _explained(fault: ErrorDetails, within: str) -> tuple[str, str]:
     elif fault["type"] == "union_tag_invalid":
         detail = f"{quoted(context['tag'])} is not a family. Use one of {_FAMILY_NAMES}."
         path.append("family")
-    return within + "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path), detail
+    return within + pointer_to(*path), detail

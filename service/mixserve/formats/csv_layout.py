@@ -19,6 +19,7 @@ HEAD_BYTES = 1 << 21
 LONE = "\x1f"
 """The separator of a file with one column, whose commas belong to its numbers."""
 PADDING = ' \t"\u00a0\ufeff\u200b\x1a'
+LINE_TOO_LONG = "The file has a line of over 1 MB. Send one observation a line, with curl --data-binary."
 
 _SHEET_ERROR = "#N/A|#[A-Z/0]+[!?]"
 _COMMENT = re.compile(f"(?!{_SHEET_ERROR})#(?![0-9])")
@@ -122,7 +123,7 @@ def _first_lines(head: bytes) -> list[bytes]:
     if sum(map(len, lines)) == HEAD_BYTES:  # the last of them is cut short
         lines = [line for line in lines if line][:-1]
         if len(lines) < 2:
-            raise TooLarge("The file has a line of over 1 MB. Send one observation a line, with curl --data-binary.")
+            raise TooLarge(LINE_TOO_LONG)
     return lines
 
 

@@ -17,6 +17,7 @@ from mixserve.formats import csv_numbers
 from mixserve.formats.columns import Numbers, assemble, fold
 from mixserve.formats.csv_layout import (
     HEAD_BYTES,
+    LINE_TOO_LONG,
     LONE,
     PADDING,
     Layout,
@@ -75,7 +76,7 @@ def whole_rows(block: bytes) -> int:
     # A carriage return at the very end may be half of a line end.
     last = end = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
     if not last:
-        raise TooLarge("The file has a line of over 1 MB. Send one observation a line, with curl --data-binary.")
+        raise TooLarge(LINE_TOO_LONG)
     if b'"' not in block or block.count(b'"', 0, end) % 2 == 0:
         return end
     # Step back out of a quoted cell. Quotes that are mere text, as in 5" pipe, have no line to step back to.

@@ -46,13 +46,15 @@ class ArrayText:
         width = self._first_row_width(at) if self.text[at] == ord("[") else None
         if at == last or width == 0:
             return np.empty(0)
+        if last - at < PIECE and (whole := _read_plain(self.text[self.start : self.end], width)) is not None:
+            return whole if width is None else whole.reshape(-1, width)
         # Room for the most numbers that the text can hold. Pages that are never written cost nothing.
         values, filled = np.empty((last - at) // 2 + 1), 0
         while at <= last:
             self.control.check()
             cut = self._cut(at, last, rows=width is not None)
             piece = b"".join((b"[", memoryview(self.text)[at:cut], b"]"))
-            part = _read_plain(piece, width) if HAS_SIMDJSON else None
+            part = _read_plain(piece, width)
             if part is None:
                 part = _read_odd(piece, width, filled // (width or 1))
             if not part.size or (cut < last and self.text[cut] != ord(",")):
@@ -79,8 +81,10 @@ class ArrayText:
         return limit if found < 0 else self._skip_space(found + 1) if rows else found
 
 
-def _read_plain(piece: bytes, width: int | None) -> Floats | None:
+def _read_plain(piece: bytes | bytearray, width: int | None) -> Floats | None:
     """The numbers, if the piece holds only numbers and nulls in the right shape."""
+    if not HAS_SIMDJSON:
+        return None
     nulls = piece.count(b"null") if b"n" in piece else 0
     if nulls:
         piece = piece.replace(b"null", _NULL)

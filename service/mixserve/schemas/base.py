@@ -29,6 +29,11 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 40 else text[:40] + "…")
 
 
+def pointer_to(*steps: int | str) -> str:
+    """As RFC 6901 writes it. A user's long name is cut short."""
+    return "".join("/" + str(step)[:40].replace("~", "~0").replace("/", "~1") for step in steps)
+
+
 _SD = ("sd", "sigma", "std", "stdev", "std_dev", "standard_deviation")
 _CONVERSIONS = (
     (("scale",), "rate", "Give rate = 1/scale."),
@@ -65,7 +70,7 @@ class Schema(BaseModel):
         known = _field_names(cls)
         for name in given if isinstance(given, dict) else ():
             if name not in known:
-                raise Fault(not_a_field(name, known), name[:40])
+                raise Fault(not_a_field(name, known), name)
         return given
 
 

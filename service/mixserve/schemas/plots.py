@@ -2,30 +2,26 @@
 
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from mixserve.schemas.base import WHOLE, Items, Natural
 from mixserve.schemas.components import Model
 from mixserve.schemas.data import DataFields
+from mixserve.schemas.requests import WAITS, examples
 
 Kind = Literal["mixture", "components", "cdf"]
 Scale = Literal["auto", "linear", "log"]
 DEFAULT_WIDTH = 800
 MOST_DIMENSIONS = 8
 
-_EXAMPLE = {
-    "model": {
-        "components": [
-            {"family": "normal", "weight": 0.4, "mean": 54, "variance": 30},
-            {"family": "normal", "weight": 0.6, "mean": 80, "variance": 35},
-        ]
-    },
-    "data": [79, 54, 74, 62, 85, 55, 88, 85, 51, 85, 54, 84, 78, 47, 83, 52, 62, 84, 52, 79, 51, 47, 78, 69],
-}
+_COMPONENTS = [
+    {"family": "normal", "weight": 0.4, "mean": 54, "variance": 30},
+    {"family": "normal", "weight": 0.6, "mean": 80, "variance": 35},
+]
 
 
 class PlotRequest(DataFields):
-    model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})  # type: ignore[list-item]
+    model_config = examples({"model": {"components": _COMPONENTS}, "data": WAITS})
 
     model: Model
     reference: Model | None = Field(None, description="A second model to draw, dashed: the truth, or another fit.")

@@ -10,7 +10,7 @@ from mixserve.schemas.base import WHOLE, Count, Fault, Items, Natural, Schema
 from mixserve.schemas.components import CountOrEntries, Entries, Model
 from mixserve.schemas.data import DataFields, RequiredData, Truncation
 
-_WAITS = [79, 54, 74, 62, 85, 55, 88, 85, 51, 85, 54, 84, 78, 47, 83, 52, 62, 84, 52, 79, 51, 47, 78, 69]
+WAITS = [79, 54, 74, 62, 85, 55, 88, 85, 51, 85, 54, 84, 78, 47, 83, 52, 62, 84, 52, 79, 51, 47, 78, 69]
 _MODEL = {
     "components": [
         {"family": "normal", "weight": 0.4, "mean": 5, "variance": 1},
@@ -19,8 +19,8 @@ _MODEL = {
 }
 
 
-def _examples(*examples: Any) -> ConfigDict:
-    return ConfigDict(json_schema_extra={"examples": list(examples)})
+def examples(*bodies: Any) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": list(bodies)})
 
 
 class RunOptions(Schema):
@@ -52,7 +52,7 @@ class SearchOptions(RunOptions):
 
 class NormalOptions(RunOptions):
     seed: Natural = Field(DEFAULTS.seed, description="The same request with the same seed gives the same result.")
-    include: Items[Extra] = Field([], description="What to add to the result.")
+    include: Items[Extra] = Field(default_factory=list, description="What to add to the result.")
 
 
 class MixtureOptions(SearchOptions, NormalOptions):
@@ -62,12 +62,12 @@ class MixtureOptions(SearchOptions, NormalOptions):
 
 
 class NormalRequest(NormalOptions, RequiredData):
-    model_config = _examples({"data": [1, 3, 5, 7]}, {"data": [[1, 2], [3, 5], [4, 4], [6, 9]]})
+    model_config = examples({"data": [1, 3, 5, 7]}, {"data": [[1, 2], [3, 5], [4, 4], [6, 9]]})
 
 
 class MixtureRequest(MixtureOptions, RequiredData):
-    model_config = _examples(
-        {"data": _WAITS, "components": 2},
+    model_config = examples(
+        {"data": WAITS, "components": 2},
         {
             "data": [0, 1, 2, 3, 4, 5, 6],
             "sample_weights": [120, 31, 42, 37, 22, 11, 4],
@@ -95,7 +95,7 @@ Identifier = Annotated[
 
 
 class BatchItem(MixtureRequest):
-    model_config = _examples({"id": "monday", "data": _WAITS})
+    model_config = examples({"id": "monday", "data": WAITS})
 
     id: Identifier | None = Field(None, description="Comes back with the result. The default is the item's index.")
 
@@ -114,10 +114,10 @@ class Batch(Schema):
 
 
 class BatchRequest(Batch):
-    model_config = _examples(
+    model_config = examples(
         {
             "defaults": {"components": 2},
-            "items": [{"id": "monday", "data": _WAITS}, {"id": "tuesday", "data": _WAITS[:8], "components": 1}],
+            "items": [{"id": "monday", "data": WAITS}, {"id": "tuesday", "data": WAITS[:8], "components": 1}],
         }
     )
 
@@ -125,7 +125,7 @@ class BatchRequest(Batch):
 
 
 class SimulateRequest(Schema):
-    model_config = _examples({"model": _MODEL, "n": 10, "seed": 1, "include": ["labels"]})
+    model_config = examples({"model": _MODEL, "n": 10, "seed": 1, "include": ["labels"]})
 
     model: Model
     n: Count = Field(description="How many values or rows to draw.")
@@ -134,7 +134,7 @@ class SimulateRequest(Schema):
 
 
 class EvaluateRequest(DataFields):
-    model_config = _examples({"model": _MODEL, "data": [4.5, 5, 12], "probabilities": [0.5, 0.99]})
+    model_config = examples({"model": _MODEL, "data": [4.5, 5, 12], "probabilities": [0.5, 0.99]})
 
     model: Model
     probabilities: FullColumn | None = Field(None, description="Where to find quantiles and tail means.")
@@ -142,18 +142,18 @@ class EvaluateRequest(DataFields):
 
 
 class DescribeRequest(RequiredData):
-    model_config = _examples({"data": [[1, 2], [3, 5], [4, 4]]})
+    model_config = examples({"data": [[1, 2], [3, 5], [4, 4]]})
 
 
 class SensitivityRequest(MixtureRequest):
-    model_config = _examples({"data": _WAITS, "components": 2, "random_starts": 3})
+    model_config = examples({"data": WAITS, "components": 2, "random_starts": 3})
 
     starts: Items[Entries] | None = Field(None, description="A list of components for each run to start from.")
     random_starts: Natural | None = Field(None, description="How many runs to start at random.")
 
 
 class RecoveryRequest(SearchOptions):
-    model_config = _examples({"model": _MODEL, "n": 500, "replicates": 20, "seed": 1})
+    model_config = examples({"model": _MODEL, "n": 500, "replicates": 20, "seed": 1})
 
     model: Model
     n: Count = Field(description="The size of each sample.")
