@@ -33,5 +33,6 @@ mkdir "$scratch/empty"
 chmod 755 "$scratch/empty"
 buildah from --pull-never --name "$container" localhost/mixserve
 # The check runs inside, because Buildah answers SIGTERM by killing the server.
-buildah run --volume "$scratch/empty:/tmp:ro" --volume "$scratch/empty:/var/tmp:ro" "$container" \
-  python - mixserve serve --port '{port}' < deploy/check-fit.py
+closed=()
+for folder in /tmp /var/tmp /run/lock; do closed+=(--volume "$scratch/empty:$folder:ro"); done
+buildah run "${closed[@]}" "$container" python - mixserve serve --port '{port}' < deploy/check-fit.py

@@ -76,7 +76,9 @@ class Body:
         if len(content) > SMALL_BODY:  # only small ones are ever read again
             self._content = bytearray()
         if self._is_packed:
-            content = self._unpack(content, job)
+            with io.BytesIO(content) as packed:
+                del content  # BytesIO has made a copy
+                content = self._unpack(packed, job)
         pairs = self._request.query_params.multi_items() if self._request.scope["query_string"] else []
         if media_type == JSON:
             return intake.from_json(schema, content, intake.options_from_text(pairs), settings, job.control)
@@ -102,7 +104,7 @@ class Body:
             raise InputError("A form needs one file named data, as curl -F data=@file.csv sends it.", "/data")
         content, filename = files[0].content, files[0].filename
         if content.startswith(b"\x1f\x8b"):
-            content = self._unpack(content, job)
+            content = self._unpack(io.BytesIO(content), job)
         if sum(len(part.content) for part in parts if part.name != "data") > MAX_STRUCTURE:
             raise TooLarge(f"The options are past the limit of {MAX_STRUCTURE:,} bytes. Put the data in the file.")
         options: dict[str, Any] = {}
@@ -116,12 +118,12 @@ class Body:
                 pairs.append((part.name, part.content.decode(errors="replace")))
         return content, media_type_of(filename, bytes(content[:16])), options, pairs
 
-    def _unpack(self, packed: bytearray, job: Job) -> bytearray:
+    def _unpack(self, packed: io.BytesIO, job: Job) -> bytearray:
         # The last four bytes claim the size. If that is too much, only count: the claim of a cut file is noise.
-        only_count = int.from_bytes(packed[-4:], "little") > self._settings.max_body_size
+        only_count = int.from_bytes(packed.getbuffer()[-4:], "little") > self._settings.max_body_size
         content, size = bytearray(), 0
         try:
-            with gzip.GzipFile(fileobj=io.BytesIO(packed)) as file:
+            with gzip.GzipFile(fileobj=packed) as file:
                 while piece := file.read(_UNPACK_STEP):
                     job.control.check()
                     self._check_size(size := size + len(piece))
