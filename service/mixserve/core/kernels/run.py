@@ -20,8 +20,10 @@ RUNNING, CONVERGED, OUT_OF_ITERATIONS, IMPOSSIBLE, COLLAPSED, OUTRUN, RETURNED =
 _MEMORY = 20
 _PLAIN_STEPS = 3
 """Steps of plain EM at first, while a leap could land in another basin."""
-_REACH = 1.5
-"""The longest accelerated step, in each coordinate's units."""
+_REACH = 0.5
+"""The longest accelerated step, in each coordinate's units. Longer ones are too often refused."""
+_LONG_STEP = 0.75
+"""Of EM's own, in the same units."""
 _NOISE = 4e-15
 """Relative rounding error of a log-likelihood."""
 _CAUTION = 0.02
@@ -192,7 +194,7 @@ def _accept(layout: Layout, run: Run) -> int:
     curvature = dot(step, change, size)
     if run.fresh:
         return collapses
-    if _stride(layout, position, step) > 2 * _REACH:  # the curvature back there says nothing of here
+    if _stride(layout, position, step) > 4 * _LONG_STEP:  # the curvature back there says nothing of here
         run.remembered, run.stretch = 0, 1.0
     elif curvature > 1e-9 * absolute(dot(step, position.gradient, size)):
         slot = run.remembered % _MEMORY
@@ -248,7 +250,7 @@ def _choose_step(layout: Layout, run: Run, rules: Rules) -> None:
         # Far from an optimum, or on the way to a bound, EM's own step is long, and safer.
         maximize(layout, position, run.trial)
         add_scaled(run.trial, -1.0, position.theta, run.trial, layout.size)
-        if _stride(layout, position, run.trial) > 0.5 * _REACH:
+        if _stride(layout, position, run.trial) > _LONG_STEP:
             _take_em_step(layout, run)
             return
     run.leaping = 1
