@@ -118,6 +118,14 @@ def test_sigterm_fails_readiness_finishes_the_work_and_exits_0(make_server):
     assert fit.result().headers["x-request-id"] in [line.get("request_id") for line in lines]
 
 
+def test_a_request_is_logged_while_the_server_runs(server):
+    server.client().post("/fit/normal", json={"data": [1, 3]}, headers={"x-request-id": "look-for-me"})
+    deadline = time.monotonic() + 10
+    while "look-for-me" not in server.log.read_text():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
 def test_sigterm_while_compiling_exits_0(tmp_path):
     with running_server({"MIXSERVE_CACHE_DIR": str(tmp_path)}, wait_for="/health/live") as server:
         server.process.send_signal(signal.SIGTERM)

@@ -2,8 +2,11 @@
 
 import json
 import logging
+import sys
 import traceback
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
+from logging.handlers import BufferingHandler
 
 
 class JsonFormatter(logging.Formatter):
@@ -22,8 +25,27 @@ class JsonFormatter(logging.Formatter):
         return json.dumps(line)
 
 
+class BatchedLines(BufferingHandler):
+    """Holds the lines of requests until `flush`, since each write costs the event loop the GIL."""
+
+    def shouldFlush(self, record: logging.LogRecord) -> bool:
+        return record.msg != "request" or super().shouldFlush(record)
+
+    def flush(self) -> None:
+        with self.lock or nullcontext():
+            records, self.buffer = self.buffer, []
+            if records:
+                with suppress(OSError):  # a log that cannot be written must not stop the service
+                    print("\n".join(map(self.format, records)), file=sys.stderr, flush=True)
+
+
+def flush_logs() -> None:
+    for handler in logging.getLogger().handlers:
+        handler.flush()
+
+
 def configure_logs(level: str) -> None:
-    handler = logging.StreamHandler()
+    handler = BatchedLines(capacity=100)
     handler.setFormatter(JsonFormatter())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("mixserve").setLevel(level.upper())

@@ -13,7 +13,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from mixserve.api.answers import PROBLEM
 from mixserve.api.app import create_app
-from mixserve.api.logs import configure_logs
+from mixserve.api.logs import configure_logs, flush_logs
 from mixserve.api.service import Service
 from mixserve.problems import problem
 from mixserve.settings import Settings
@@ -63,6 +63,7 @@ class _Server(uvicorn.Server):
         self._service.stop()
 
     async def on_tick(self, counter: int) -> bool:
+        flush_logs()
         service = self._service
         return await super().on_tick(counter) or service.has_failed or (service.is_closed and not service.in_progress)
 
@@ -100,5 +101,6 @@ def serve(host: str = "127.0.0.1", port: int = 8000, settings: Settings | None =
     )
     log.info(f"starting at http://{host}:{port}", extra={"fields": {"threads": settings.threads}})
     _Server(config, service).run(copies_of(config.bind_socket()))
+    flush_logs()
     if not service.is_warm and service.status != "starting":
         os._exit(int(service.has_failed))  # the compiler's thread cannot be stopped, and would crash a normal exit
