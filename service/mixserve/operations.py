@@ -92,9 +92,8 @@ def fit_mixture(request: requests.MixtureRequest, context: Context) -> Result:
     return _with_source(core.fit_mixture(*fit.arguments, context.control), fit.loaded)
 
 
-def fit_batch(request: requests.Batch, context: Context) -> Result:
-    settings = context.settings
-    check_limit(len(request.items), settings, "max_batch_items", "items", "/items")
+def _read_items(request: requests.Batch, context: Context) -> tuple[list[Result], dict[int, "_Fit"]]:
+    """Each item's outcome so far; and by index, the fits of those that have no problem."""
     defaults = _given_fields(request.defaults) if request.defaults else {}
     outcomes: list[Result] = []
     fits: dict[int, _Fit] = {}
@@ -105,17 +104,25 @@ def fit_batch(request: requests.Batch, context: Context) -> Result:
         outcomes.append({"id": given["id"] if is_object and requests.is_identifier(given.get("id")) else index})
         try:
             fits[index] = _prepare(
-                requests.BatchItem.model_validate(defaults | given if is_object else given), settings
+                requests.BatchItem.model_validate(defaults | given if is_object else given), context.settings
             )
         except REFUSALS as error:
             outcomes[index]["problem"] = problem_of(error, f"/items/{index}")
-    result_bytes = sum(fit.result_bytes for fit in fits.values())
-    check_limit(result_bytes // 8, settings, "max_response_values", "values in a response", "/items")
-    jobs = [fit.arguments for fit in fits.values()]
-    helpers = batches.helper_count(jobs, settings.threads)
-    working_bytes = sum(sorted(fit.working_bytes for fit in fits.values())[-settings.threads :])
-    context.reserve(result_bytes + working_bytes + helpers * batches.PROCESS_BYTES)
-    results = batches.fit_batch(jobs, helpers, context.control)
+    return outcomes, fits
+
+
+def fit_batch(request: requests.Batch, context: Context) -> Result:
+    settings = context.settings
+    check_limit(len(request.items), settings, "max_batch_items", "items", "/items")
+    helper_count = batches.helper_count(len(request.items), settings.threads)
+    context.reserve(helper_bytes := helper_count * batches.PROCESS_BYTES)
+    with batches.started_helpers(helper_count) as helpers:
+        outcomes, fits = _read_items(request, context)
+        result_bytes = sum(fit.result_bytes for fit in fits.values())
+        check_limit(result_bytes // 8, settings, "max_response_values", "values in a response", "/items")
+        working_bytes = sum(sorted(fit.working_bytes for fit in fits.values())[-settings.threads :])
+        context.reserve(result_bytes + working_bytes + helper_bytes)
+        results = batches.fit_batch([fit.arguments for fit in fits.values()], helpers, context.control)
     for (index, fit), result in zip(fits.items(), results, strict=True):
         if isinstance(result, InputError):
             outcomes[index]["problem"] = problem_of(result, f"/items/{index}")

@@ -1,4 +1,3 @@
-import contextlib
 import threading
 
 import numpy as np
@@ -13,57 +12,55 @@ JOBS = [
 
 
 @pytest.fixture
-def children(monkeypatch):
-    """The helper processes that were started."""
+def helpers():
     warm_up()
-    started, helper = [], batches._helper
-
-    @contextlib.contextmanager
-    def watched():
-        with helper() as child:
-            started.append(child)
-            yield child
-
-    monkeypatch.setattr(batches, "_helper", watched)
-    return started
+    with batches.started_helpers(1) as started:
+        yield started
 
 
-def test_only_many_small_jobs_get_helpers(children):
-    large = (Data(np.zeros(20_000)), 2, FitOptions())
-    assert [batches.helper_count(jobs, 8) for jobs in (JOBS, JOBS[:999], [*JOBS, large])] == [2, 0, 0]
+def test_only_many_jobs_get_helpers():
+    warm_up()
+    assert [batches.helper_count(jobs, 8) for jobs in (1499, 1500, 3000, 100_000)] == [0, 1, 3, 7]
 
 
-def test_helpers_give_the_same_results_and_refusals(children, monkeypatch):
-    jobs, here = [*JOBS[:120], (Data(np.ones(5)), 2, FitOptions())], []
+def test_helpers_give_the_same_results_and_refusals(helpers, monkeypatch):
+    jobs, here, receive = [*JOBS[:120], (Data(np.ones(5)), 2, FitOptions())], [], batches._receive
     *expected, _ = fit_many(jobs)
+    has_refused = threading.Event()
+
+    def watched(helper, control):
+        outcomes = receive(helper, control)
+        if outcomes and isinstance(outcomes[-1], InputError):
+            has_refused.set()
+        return outcomes
 
     def slow(chunk, control):
         here.extend(chunk)
-        while not children or children[0].poll() is None:
-            threading.Event().wait(0.02)
+        assert has_refused.wait(60)
         return fit_many(chunk, control)
 
+    monkeypatch.setattr(batches, "_receive", watched)
     monkeypatch.setattr(batches, "fit_many", slow)
-    *results, refusal = batches.fit_batch(jobs, 1, Control(Workers(2)))
+    *results, refusal = batches.fit_batch(jobs, helpers, Control(Workers(2)))
     assert results == expected and isinstance(refusal, InputError) and refusal.pointer == "/components"
     assert len(here) < len(jobs)
 
 
-def test_a_helper_that_dies_loses_nothing(children, monkeypatch):
+def test_a_helper_that_dies_loses_nothing(helpers, monkeypatch):
     receive = batches._receive
 
-    def then_kill(child, control):
-        found = receive(child, control)
-        child.kill()
+    def then_kill(helper, control):
+        found = receive(helper, control)
+        helper.kill()
         return found
 
     monkeypatch.setattr(batches, "_receive", then_kill)
-    assert batches.fit_batch(JOBS, 1, Control(Workers(2))) == fit_many(JOBS) and children
+    assert batches.fit_batch(JOBS, helpers, Control(Workers(2))) == fit_many(JOBS) and helpers[0].wait() < 0
 
 
-def test_cancelling_ends_the_helpers(children):
+def test_cancelling_ends_the_helpers():
     control, endless = Control(Workers(2)), FitOptions(tolerance=0, max_iterations=10**9)
     threading.Timer(1, control.cancel).start()
-    with pytest.raises(Cancelled):
-        batches.fit_batch([(data, 2, endless) for data, _, _ in JOBS], 1, control)
-    assert [child.poll() is not None for child in children] == [True]
+    with pytest.raises(Cancelled), batches.started_helpers(1) as helpers:
+        batches.fit_batch([(data, 2, endless) for data, _, _ in JOBS], helpers, control)
+    assert [helper.poll() is not None for helper in helpers] == [True]

@@ -16,7 +16,7 @@ from mixserve.core.kernels.structs import WINDOWS
 from mixserve.core.observations.source import Source
 from mixserve.core.results import Notice
 
-_UNSEEN = math.log(1e-6)
+_UNSEEN = math.log(1e-4)
 
 
 def unbounded(problem: Problem, fit: Fit) -> Iterator[Notice]:
