@@ -86,7 +86,7 @@ def compare_large_bodies(url: str, n: int, seconds: float) -> None:
 def compare_batch(url: str, count: int) -> None:
     samples = [two_normals(200, seed) for seed in range(count)]
     items = [{"id": index, "data": sample} for index, sample in enumerate(samples)]
-    ours, body = median_time(url, json_request("/fit/batch", defaults={"components": 2}, items=items))
+    ours, body = median_time(url, json_request("/fit/batch", defaults={"components": 2}, items=items), 8)
     for name, settings in {"its defaults": {}, "`tol=1e-6`": {"tol": 1e-6, "max_iter": 10_000}}.items():
         with threadpool_limits(1):
             started = time.perf_counter()

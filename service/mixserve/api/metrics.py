@@ -1,5 +1,6 @@
 """Prometheus metrics. Each app has a registry of its own."""
 
+import collections
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -36,6 +37,9 @@ class Metrics:
         self._seconds.labels(route).observe(seconds)
 
     def count_fits(self, results: Iterable[Mapping[str, Any]]) -> None:
+        statuses: collections.Counter[str] = collections.Counter()
         for result in results:
-            self._fits.labels(result["status"]).inc()
+            statuses[result["status"]] += 1
             self._iterations.observe(result["iterations"])
+        for status, count in statuses.items():
+            self._fits.labels(status).inc(count)

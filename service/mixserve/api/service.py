@@ -48,6 +48,7 @@ class Service:
             log.critical("The kernels could not be loaded.", exc_info=True, extra={"is_free_of_data": True})
             self.has_failed = True
             return
+        gc.set_threshold(10_000)  # a batch makes some 200,000 objects, none of them garbage
         gc.freeze()  # a full collection would otherwise walk every object of the loaded modules, holding the GIL
         self.is_warm = True
         log.info("ready", extra={"fields": {"seconds": round(time.monotonic() - self._started_at, 2)}})

@@ -66,22 +66,21 @@ def run_local(problem: Problem, search: Search, trials: list[Trial] | None = Non
 
 def _finalists(problem: Problem, search: Search) -> list[Optimum]:
     """The best sound optima, in their order on all the data if the sample leaves doubt; then the best unsound."""
-    best = search.optima[0]
-    close = [
-        o
-        for o in search.optima[:_MOST_FINALISTS]
-        if o.is_sound and o.log_likelihood > best.log_likelihood - search.findings.slack
-    ]
+    optima = search.optima
+    if len(optima) < 2:
+        return optima
+    lowest = optima[0].log_likelihood - search.findings.slack
+    close = [o for o in optima[:_MOST_FINALISTS] if o.is_sound and o.log_likelihood > lowest]
     if len(close) > 1 and not problem.clock.is_out():
         scores = sweep_all(problem.source, search.blueprint, np.array([o.theta for o in close]), FAST_CUTOFF)[:, 0]
         close = [close[index] for index in np.argsort(-scores, kind="stable")]
-    sound = close + [o for o in search.optima[len(close) :] if o.is_sound]
-    return sound[:_MOST_FINISHED] + [o for o in search.optima if not o.is_sound][:1]
+    sound = close + [o for o in optima[len(close) :] if o.is_sound]
+    return sound[:_MOST_FINISHED] + [o for o in optima if not o.is_sound][:1]
 
 
 def _best_finalist(problem: Problem, search: Search, target: float | None) -> Fit | None:
     fits: list[Fit] = []
-    for optimum in _finalists(problem, search) if search.optima else ():
+    for optimum in _finalists(problem, search):
         if fits and (fits[-1].is_sound or problem.clock.is_out()):
             break
         # Replaying the trial costs little, and makes `iterations` and `trace` those of one whole run.

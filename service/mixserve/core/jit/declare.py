@@ -2,9 +2,10 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
+from ctypes import addressof
 from typing import Annotated, Any, ClassVar, TypeVar, cast
 
-import numpy as np
+from numpy import ndarray
 
 from mixserve.core.jit import library
 from mixserve.core.lazy import lazy
@@ -22,9 +23,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Placed = TypeVar("Placed", bound="Struct")
 StructType = TypeVar("StructType", bound="type[Struct]")
 
-_NUMBERS = frozenset((int, float, bool))
 _set_fields = ctypes.Structure.__init__
-_IN_MEMORY = (ctypes.Structure, ctypes.Array)
 _DATA_FIELD, _read_address = object.__basicsize__, ctypes.c_size_t.from_address
 KERNELS: list["Kernel"] = []
 FORMULAS: list[Callable[..., Any]] = []
@@ -36,9 +35,9 @@ def _c_type(annotation: Any) -> Any:
 
 def address_of(value: Any) -> Any:
     """Of an array or a struct, which the caller keeps alive, and contiguous. An address, or None, stays as it is."""
-    if isinstance(value, np.ndarray):  # as NumPy's C macro reads it: `array.ctypes.data` costs as much as a kernel
+    if type(value) is ndarray:  # as NumPy's C macro reads it: `array.ctypes.data` costs as much as a kernel
         return _read_address(id(value) + _DATA_FIELD).value
-    return ctypes.addressof(value) if isinstance(value, _IN_MEMORY) else value
+    return value if value is None or type(value) is int else addressof(value)
 
 
 class Struct(ctypes.Structure):
@@ -82,6 +81,7 @@ class Kernel:
         self.function, self._is_long = function, is_long
         self.symbol = f"{function.__module__}.{function.__qualname__}"
         *self.argument_types, self.result_type = function.__annotations__.values()
+        self._pointers = [at for at, kind in enumerate(self.argument_types) if kind not in (int, float)]
         KERNELS.append(self)
 
     @lazy
@@ -94,7 +94,10 @@ class Kernel:
         return prototype(_c_type(self.result_type), *map(_c_type, self.argument_types))(self.address)
 
     def __call__(self, *arguments: Any) -> Any:
-        return self._native(*[value if type(value) in _NUMBERS else address_of(value) for value in arguments])
+        plain = [*arguments]
+        for at in self._pointers:
+            plain[at] = address_of(plain[at])
+        return self._native(*plain)
 
 
 def kernel(function: Function) -> Function:

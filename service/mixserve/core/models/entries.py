@@ -276,5 +276,5 @@ def expand(entries: Sequence[Entry], counts: Sequence[int]) -> list[Entry]:
         if count > 1 and entry.values:
             kept = {"weight": entry.values["weight"]} if "weight" in entry.values else {}
             copy = replace(entry, values=kept | entry.held)
-        members += [entry, *[copy] * (count - 1)][:count]
+        members += [entry] * (count > 0) + [copy] * (count - 1)
     return members
