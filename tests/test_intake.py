@@ -7,10 +7,11 @@ from mixserve.core.control import Control
 from mixserve.core.errors import Cancelled, InputError
 from mixserve.formats.json_writer import JSON, write_json
 from mixserve.formats.tables import ARROW, CSV, PARQUET, write_table
-from mixserve.intake import from_json, from_table, options_from_text, parse_components
+from mixserve.intake import from_json, from_table, options_from_text
 from mixserve.problems import REFUSALS, problem_of
 from mixserve.schemas.requests import MixtureRequest
 from mixserve.settings import Settings
+from mixserve.shorthand import parse_components
 
 SETTINGS = Settings()
 

@@ -1,7 +1,5 @@
 """From a JSON body, or a table and its options, to a validated request."""
 
-import json
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -14,12 +12,12 @@ from mixserve.schemas.base import Schema, not_a_field, pointer_to, quoted
 from mixserve.schemas.data import ColumnRoles, GroupRoles, Loaded
 from mixserve.schemas.requests import Batch, BatchDefaults
 from mixserve.settings import Settings
+from mixserve.shorthand import json_or_text, parse_components
 
 Request = TypeVar("Request", bound=Schema)
 
 _ARRAYS_PER_ITEM = 5
 _LIST_OPTIONS = ("include", "probabilities", "dimensions")
-_SHORTHAND = re.compile(r"(?:([a-z_]+)(?::|$))?(?:(\d{1,15})(?:(?:-|\.\.)(\d{1,15}))?)?")
 
 
 def from_json(
@@ -77,29 +75,14 @@ def options_from_text(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
         if name in ("columns", "axis_labels"):
             options.setdefault(name, []).append(text)
         elif name in _LIST_OPTIONS:
-            options.setdefault(name, []).extend(_value(word) for word in text.split(",") if word)
+            options.setdefault(name, []).extend(json_or_text(word) for word in text.split(",") if word)
         elif name in options:
             raise InputError(f"The option {quoted(name)} is given twice. Give it once.", pointer_to(name))
         elif name == "title" or name in GroupRoles.model_fields:
             options[name] = text
         else:
-            options[name] = parse_components(text) if name == "components" else _value(text)
+            options[name] = parse_components(text) if name == "components" else json_or_text(text)
     return options
-
-
-def parse_components(text: str) -> Any:
-    """From `3`, `1-5`, `normal:2,poisson`, `gamma:1-4`, or JSON."""
-    if not isinstance(value := _value(text), str):
-        return value
-    entries = []
-    for word in text.split(","):
-        if not word.strip() or not (match := _SHORTHAND.fullmatch(word.strip())):
-            forms = "Write 3, or normal:2,poisson:1, or gamma:1-4 for a choice, or a JSON list."
-            raise InputError(f"{quoted(word)} does not describe components. {forms}", "/components")
-        family, low, high = match.groups()
-        counts = {"min_count": int(low), "max_count": int(high)} if high else {"count": int(low or 1)}
-        entries.append({"family": family or "normal", **counts})
-    return entries
 
 
 def merged(fields: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
@@ -111,10 +94,3 @@ def merged(fields: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]
 
 def _take(fields: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
     return {name: fields.pop(name) for name in names if name in fields}
-
-
-def _value(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text

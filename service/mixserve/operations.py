@@ -158,8 +158,6 @@ def evaluate(request: requests.EvaluateRequest, context: Context) -> Result:
     model, settings = plain(request.model), context.settings
     count, _ = check_model(model, settings)
     loaded = _load_if_given(request)
-    if not loaded and request.probabilities is None:
-        raise InputError("There is nothing to evaluate. Give data, probabilities or both.", "/data")
     n, dimensions = shape_of(loaded.data) if loaded else (0, 1)
     values = n * (count + 6) + 2 * np.size(() if request.probabilities is None else request.probabilities)
     check_limit(values, settings, "max_response_values", "values in a response", "/data")

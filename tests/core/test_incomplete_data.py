@@ -140,7 +140,11 @@ def test_a_censored_cauchy_reaches_its_maximum():
 
 @pytest.mark.parametrize(
     ("data", "family"),
-    [(Data(lower=np.arange(4.0)), "normal"), (Data(np.ones(20), truncation_lower=0.0), "poisson")],
+    [
+        (Data(lower=np.arange(4.0)), "normal"),
+        (Data(np.ones(20), truncation_lower=0.0), "poisson"),
+        (Data(1 + np.random.default_rng(1).pareto(1.5, 1000), truncation_lower=1.0), "gamma"),
+    ],
 )
 def test_a_maximum_at_infinity_is_named(data, family):
     assert "parameter_at_limit" in codes(fit_mixture(data, counts(**{family: 1})))

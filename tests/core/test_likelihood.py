@@ -92,3 +92,18 @@ def test_the_step_survives_float32(discrete):
 def test_a_heap_of_zeros_taken_as_rounded_is_pointed_out():
     result = fit_mixture(np.append(np.zeros(90), sample([part("gamma")], 60).round(2)), counts(gamma=1))
     assert [warning["code"] for warning in result["warnings"]] == ["taken_as_rounded"]
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+@pytest.mark.parametrize("n", [5, 31, 32, 33, 63, 64, 65, 129])
+def test_a_last_short_block_counts_each_value_once(n, count):
+    x = np.random.default_rng(n).normal(size=n) + 40 * (np.arange(n) % count)
+    result = fit_mixture(x, count, LOCAL)
+    assert result["log_likelihood"] == approx(total(result["model"]["components"], x), rel=1e-12)
+
+
+def test_fits_of_one_shape_keep_their_own_fixed_values():
+    x = np.random.default_rng(0).normal(size=50)
+    for mean in (-1.0, 2.0, -1.0):
+        result = fit_mixture(x, [{"family": "normal", "mean": mean, "fixed": ["mean"]}])
+        assert (of(result, "mean"), of(result, "variance")) == ([mean], approx([((x - mean) ** 2).mean()]))

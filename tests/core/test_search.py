@@ -1,10 +1,15 @@
 """The global search, and the rule of soundness."""
 
+import itertools
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from pytest import approx
 
 from mixserve.core import Control, Data, FitOptions, InputError, Workers, fit_many, fit_mixture
+from mixserve.core.observations.partitions import Partition
 from tests.core.reference import STUDY, bell, clusters, codes, counts, of, part, quantile_sample, sample, total
 
 
@@ -176,3 +181,24 @@ def test_clusters_in_many_dimensions_are_found():
 def test_barely_more_rows_than_dimensions_make_no_cluster():
     x = clusters([np.zeros(20)], [300])
     assert min(of(fit_mixture(x, 2), "weight")) * len(x) > 35
+
+
+def test_a_fit_that_is_still_sampling_holds_up_no_other():
+    x, is_sampling, may_go_on = clusters([[0], [9]], [50, 50]), threading.Event(), threading.Event()
+
+    class SlowParts:
+        def __init__(self):
+            self.part, self.calls = Partition(Data(x)), itertools.count()
+
+        def map(self, task):
+            if next(self.calls) == 1:  # the first call gives the summary
+                is_sampling.set()
+                assert may_go_on.wait(20)
+            return [task(self.part)]
+
+    with ThreadPoolExecutor(1) as pool:
+        slow = pool.submit(fit_mixture, SlowParts(), 2)
+        assert is_sampling.wait(60)
+        other = fit_mixture(x, 2)
+        may_go_on.set()
+    assert slow.result()["log_likelihood"] == approx(other["log_likelihood"])

@@ -17,10 +17,10 @@ from mixserve.core import InputError
 from mixserve.formats import result_tables
 from mixserve.formats.json_writer import JSON
 from mixserve.formats.tables import write_table
-from mixserve.intake import parse_components
 from mixserve.problems import REFUSALS, problem_of
 from mixserve.schemas.data import ColumnRoles, DataFields
 from mixserve.schemas.requests import MixtureOptions
+from mixserve.shorthand import as_fitted, parse_components
 
 _PREVIEW_DRAWS = 1 << 16
 """A table shows only the first draws, which are the same for this many as for any larger number."""
@@ -152,11 +152,7 @@ class _Command:
     def _model_and_data(self) -> tuple[Fields, TableFile | None]:
         fit = files.read_fit(self._options.model)
         fields, table = self._data()
-        columns = fit.get("columns")
-        if table and columns and len(columns) == fit.get("dimensions") and not self._pick("columns", "lower"):
-            fields["columns"] = columns
-        if fit.get("resolution"):
-            fields["resolution"] = fit["resolution"]
+        fields |= as_fitted(fit, table is not None and not self._pick("columns", "lower"))
         return fields | {"model": fit["model"]} | self._pick("resolution"), table
 
     def _ask(self, activity: str, route: str, fields: Fields, table: TableFile | None, accept: str) -> Iterable[bytes]:

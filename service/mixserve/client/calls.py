@@ -13,9 +13,9 @@ from mixserve.client.bodies import Body, body_of
 from mixserve.client.replies import Reply, evaluation_from_arrow, from_json
 from mixserve.formats.json_writer import JSON
 from mixserve.formats.tables import ARROW
-from mixserve.intake import parse_components
 from mixserve.schemas import responses
 from mixserve.schemas.components import Model
+from mixserve.shorthand import as_fitted, parse_components
 
 Result = TypeVar("Result")
 AnyData = Any
@@ -45,11 +45,8 @@ def _model(given: AnyModel | None) -> Any:
 def _as_fitted(fit: AnyModel, data: AnyData, options: Mapping[str, Any]) -> dict[str, Any]:
     """The options, with a fit result's resolution and columns where they give none."""
     known = dict(fit) if isinstance(fit, Mapping | BaseModel) else {}
-    fitted = {"resolution": known.get("resolution") or None}
     is_table = isinstance(data, str | os.PathLike) or hasattr(data, "columns")
-    if is_table and len(known.get("columns") or ()) == known.get("dimensions") and "lower" not in options:
-        fitted["columns"] = known["columns"]
-    return {**fitted, **options}
+    return {**as_fitted(known, is_table and "lower" not in options), **options}
 
 
 def _components(given: Components) -> Any:

@@ -180,11 +180,8 @@ def study_recovery(
             return error
 
     done = [outcome for outcome in control.workers.map(replicate, range(replicates)) if outcome is not None]
-    if (
-        refusals := [outcome for outcome in done if isinstance(outcome, InputError)]
-        if all(isinstance(o, InputError) for o in done)
-        else []
-    ):
+    refusals = [outcome for outcome in done if isinstance(outcome, InputError)]
+    if len(refusals) == len(done):
         raise InputError(f"No sample of {n} from this model could be fitted. {refusals[0].detail}", "/n")
     results = [outcome for outcome in done if not isinstance(outcome, InputError) and outcome["converged"]]
     notices = []

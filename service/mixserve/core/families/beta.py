@@ -2,15 +2,7 @@
 
 import numpy as np
 
-from mixserve.core.families.base import (
-    Domain,
-    Family,
-    Formulas,
-    Parameter,
-    Support,
-    Values,
-    scipy_special,
-)
+from mixserve.core.families.base import Domain, Family, Formulas, Parameter, Support, Values, scipy_special
 from mixserve.core.families.special import beta_tails, digamma_gap, log_peak, trigamma_gap
 from mixserve.core.jit.declare import Real
 from mixserve.core.jit.elementary import exp, log, log1p

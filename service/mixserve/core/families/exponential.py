@@ -4,13 +4,7 @@ import math
 
 import numpy as np
 
-from mixserve.core.families.base import (
-    Domain,
-    Family,
-    Formulas,
-    Parameter,
-    Support,
-)
+from mixserve.core.families.base import Domain, Family, Formulas, Parameter, Support
 from mixserve.core.jit.declare import Real
 from mixserve.core.jit.elementary import exp, log, log_complement
 from mixserve.core.jit.vector import maximum

@@ -2,14 +2,7 @@
 
 import numpy as np
 
-from mixserve.core.families.base import (
-    POSITIVE_LINE,
-    Domain,
-    Family,
-    Formulas,
-    Parameter,
-    scipy_special,
-)
+from mixserve.core.families.base import POSITIVE_LINE, Domain, Family, Formulas, Parameter, scipy_special
 from mixserve.core.families.special import digamma_gap, gamma_tails, log_peak, trigamma_gap
 from mixserve.core.jit.declare import Real
 from mixserve.core.jit.elementary import exp, log

@@ -6,15 +6,7 @@ import numpy as np
 
 from mixserve.core.arrays import Floats
 from mixserve.core.families import normal
-from mixserve.core.families.base import (
-    POSITIVE_LINE,
-    Domain,
-    Family,
-    Formulas,
-    Parameter,
-    Values,
-    scipy_special,
-)
+from mixserve.core.families.base import POSITIVE_LINE, Domain, Family, Formulas, Parameter, Values, scipy_special
 from mixserve.core.jit.declare import Real
 from mixserve.core.jit.elementary import exp, log
 from mixserve.core.jit.vector import minimum, where

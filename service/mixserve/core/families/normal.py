@@ -5,18 +5,8 @@ import math
 import numpy as np
 
 from mixserve.core.arrays import Floats
-from mixserve.core.families.base import (
-    Domain,
-    Family,
-    Formulas,
-    Parameter,
-    Values,
-    scipy_special,
-)
-from mixserve.core.families.special import (
-    LOG_2PI,
-    normal_tails,
-)
+from mixserve.core.families.base import Domain, Family, Formulas, Parameter, Values, scipy_special
+from mixserve.core.families.special import LOG_2PI, normal_tails
 from mixserve.core.jit.declare import Real
 from mixserve.core.jit.elementary import exp, log
 from mixserve.core.jit.vector import maximum

@@ -2,13 +2,7 @@
 
 import numpy as np
 
-from mixserve.core.families.base import (
-    Domain,
-    Family,
-    Formulas,
-    Parameter,
-    Support,
-)
+from mixserve.core.families.base import Domain, Family, Formulas, Parameter, Support
 from mixserve.core.jit.elementary import INF
 
 POINT_MASS = Family(

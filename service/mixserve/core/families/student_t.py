@@ -5,22 +5,8 @@ import math
 import numpy as np
 
 from mixserve.core.arrays import Floats
-from mixserve.core.families.base import (
-    Domain,
-    Family,
-    Formulas,
-    Parameter,
-    Values,
-    scipy_special,
-)
-from mixserve.core.families.special import (
-    LOG_2PI,
-    beta_tails,
-    both_tails,
-    digamma_gap,
-    log_peak,
-    trigamma_gap,
-)
+from mixserve.core.families.base import Domain, Family, Formulas, Parameter, Values, scipy_special
+from mixserve.core.families.special import LOG_2PI, beta_tails, both_tails, digamma_gap, log_peak, trigamma_gap
 from mixserve.core.jit.declare import Real
 from mixserve.core.jit.elementary import exp, log, log1p
 from mixserve.core.jit.vector import clip, where

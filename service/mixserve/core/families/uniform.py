@@ -2,16 +2,8 @@
 
 import math
 
-from mixserve.core.families.base import (
-    Domain,
-    Family,
-    Formulas,
-    Parameter,
-    Support,
-)
-from mixserve.core.families.special import (
-    both_tails,
-)
+from mixserve.core.families.base import Domain, Family, Formulas, Parameter, Support
+from mixserve.core.families.special import both_tails
 from mixserve.core.jit.declare import Real
 from mixserve.core.jit.elementary import log
 from mixserve.core.jit.vector import minimum

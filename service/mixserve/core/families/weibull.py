@@ -4,15 +4,7 @@ import math
 
 import numpy as np
 
-from mixserve.core.families.base import (
-    POSITIVE_LINE,
-    Domain,
-    Family,
-    Formulas,
-    Parameter,
-    Values,
-    scipy_special,
-)
+from mixserve.core.families.base import POSITIVE_LINE, Domain, Family, Formulas, Parameter, Values, scipy_special
 from mixserve.core.jit.declare import Real
 from mixserve.core.jit.elementary import exp, log, log_complement
 from mixserve.core.jit.vector import maximum, minimum, where

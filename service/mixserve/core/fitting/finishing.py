@@ -33,13 +33,8 @@ def run(
 ) -> Fit:
     """One run, to the caller's tolerance on all the data. With a target it is rough, and may give up."""
     options, sample = problem.options, problem.ground.sample
-    runner = Runner(
-        blueprint,
-        start,
-        problem.clock,
-        options.max_iterations if "trace" in options.include else 0,
-        -math.inf if target is None else target,
-    )
+    trace_length = options.max_iterations if "trace" in options.include else 0
+    runner = Runner(blueprint, start, problem.clock, trace_length, -math.inf if target is None else target)
     rules = rules_for(options, cutoff) if target is None else rules_for(options, cutoff, TRIAL_TOLERANCE, racing=True)
     if sample.is_whole:
         runner.run_on(sample.pieces, rules)

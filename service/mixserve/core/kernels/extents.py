@@ -4,18 +4,7 @@ import numpy as np
 
 from mixserve.core.jit.declare import BLOCK, LANES, Doubles, Longs, Struct, call, kernel, struct
 from mixserve.core.jit.elementary import INF, exp, log
-from mixserve.core.jit.vector import (
-    load,
-    load_block,
-    maximum,
-    splat,
-    splat_block,
-    sqrt,
-    store,
-    to_int,
-    total,
-    where,
-)
+from mixserve.core.jit.vector import load, load_block, maximum, splat, splat_block, sqrt, store, to_int, total, where
 from mixserve.core.kernels.covariance import read_covariance, write_covariance
 from mixserve.core.kernels.linear import copy, dot
 from mixserve.core.kernels.sites import OFF_ATOMS, ON_ATOM, Sites, radius_holding

@@ -63,22 +63,18 @@ class Blueprint:
         return self.encode(values) if any(values) else self.frame.unset
 
     @lazy
-    def ceilings(self) -> Floats:
-        ceilings = self.frame.ceilings.copy()
-        for at, ceiling in self.frame.bounded:
-            ceilings[at] = math.log(ceiling(self._data[2]))
-        return ceilings
-
-    @lazy
     def layout(self) -> Layout:
         d, layout = self.dimensions, Layout.from_buffer_copy(self.frame.layout)
-        layout.n, layout.resolution, _ = self._data
+        layout.n, layout.resolution, largest = self._data
         layout.point("covariance", self.scale if d == 1 else self.scale[triangle(d, False)])
         if any(member.values for member in self.members):
             layout.free_weight = max(1 - sum(member.held.get("weight", 0) for member in self.members), 1e-300)
             layout.point("given", self.given)
         if self.frame.bounded:
-            layout.point("ceiling", self.ceilings)
+            ceilings = self.frame.ceilings.copy()
+            for at, ceiling in self.frame.bounded:
+                ceilings[at] = math.log(ceiling(largest))
+            layout.point("ceiling", ceilings)
         return layout
 
     def _encode(self, k: int, values: Values, out: Floats) -> None:
