@@ -78,7 +78,7 @@ def test_unaccelerated_steps_are_the_textbooks(start, kind):
 
 
 @pytest.mark.parametrize("kind", ["full", "tied", "diagonal", "spherical"])
-@pytest.mark.parametrize("d", [2, 7])
+@pytest.mark.parametrize("d", [2, 7, 12, 13])
 def test_steps_on_rows_are_the_textbooks(kind, d):
     x = clusters([np.zeros(d), np.ones(d), -np.ones(d)], [150, 90, 61]) * np.arange(1, d + 1)
     start = [

@@ -11,6 +11,8 @@ from mixserve.core.jit.vector import add_products, add_up, load_block, splat_blo
 from mixserve.core.kernels.linear import cholesky, copy, fill, solve_lower, solve_upper
 from mixserve.core.kernels.structs import CENTRED, MASS, Layout
 
+_PAIRED_FROM = 12
+
 
 @kernel
 def read_factor(layout: Layout, theta: Doubles, factor: Doubles) -> float:
@@ -46,11 +48,28 @@ def prepare_gaps(layout: Layout, prepared: Doubles) -> None:
 
 
 @kernel
+def _paired(layout: Layout) -> int:
+    """How many dimensions go two at a time, which halves the loads. It takes AVX-512's 32 registers."""
+    d = layout.dimensions
+    return d - d % 2 if d >= _PAIRED_FROM and LANES == 8 and not layout.diagonal else 0
+
+
+@kernel
 def score_rows(layout: Layout, rows: Doubles, prepared: Doubles, logs: Doubles, centred: Doubles) -> None:
     d, diagonal = layout.dimensions, layout.diagonal
     mean, factor = prepared + 1, prepared + (1 + d)
-    distance = splat_block(0.0)
-    for i in range(d):
+    distance, paired = splat_block(0.0), _paired(layout)
+    for i in range(0, paired, 2):
+        following = factor + (i + 1)
+        store(centred, i * BLOCK, load_block(rows, i * BLOCK) - mean[i])
+        store(centred, (i + 1) * BLOCK, load_block(rows, (i + 1) * BLOCK) - mean[i + 1])
+        z, next_z = splat_block(0.0), following[i + 1] * load_block(centred, (i + 1) * BLOCK)
+        for j in range(i + 1):
+            column = load_block(centred, j * BLOCK)
+            z, next_z = z + factor[j] * column, next_z + following[j] * column
+        distance += z * z + next_z * next_z
+        factor = following + (i + 2)
+    for i in range(paired, d):
         column = load_block(rows, i * BLOCK) - mean[i]
         earlier = 0 if diagonal else i
         z = factor[earlier] * column
@@ -70,7 +89,21 @@ def add_rows(
     d, diagonal = layout.dimensions, layout.diagonal
     share, second = load_block(ratios, 0) * load_block(scale, 0), sums + (CENTRED + d) * LANES
     add_up(sums, MASS * LANES, share)
-    for i in range(d):
+    paired = _paired(layout)
+    for i in range(0, paired, 2):
+        following = second + (i + 1) * LANES
+        store(centred, i * BLOCK, load_block(rows, i * BLOCK) - prepared[1 + i])
+        store(centred, (i + 1) * BLOCK, load_block(rows, (i + 1) * BLOCK) - prepared[2 + i])
+        weighted, next_weighted = share * load_block(centred, i * BLOCK), share * load_block(centred, (i + 1) * BLOCK)
+        add_up(sums, (CENTRED + i) * LANES, weighted)
+        add_up(sums, (CENTRED + i + 1) * LANES, next_weighted)
+        add_products(following, (i + 1) * LANES, next_weighted, load_block(centred, (i + 1) * BLOCK))
+        for j in range(i + 1):
+            column = load_block(centred, j * BLOCK)
+            add_products(second, j * LANES, weighted, column)
+            add_products(following, j * LANES, next_weighted, column)
+        second = following + (i + 2) * LANES
+    for i in range(paired, d):
         column = load_block(rows, i * BLOCK) - prepared[1 + i]
         weighted = share * column
         add_up(sums, (CENTRED + i) * LANES, weighted)
