@@ -63,7 +63,7 @@ class Partition:
     def pieces(self, scoring: Scoring, in_order: bool) -> Shards:
         if (pieces := self._pieces.get(key := (scoring, in_order))) is None:
             parts, merged = self.tidy(scoring, in_order)
-            pieces = self._pieces[key] = to_pieces(self.intake, parts, scoring, self.summary().has_gaps, merged)
+            pieces = self._pieces[key] = to_pieces(self.intake, parts, scoring, self.summary(), merged)
         return pieces
 
     def forget(self) -> None:

@@ -101,6 +101,11 @@ def join(pieces: Sequence[Piece]) -> Piece:
     return Piece(pieces[0].kind, columns, np.concatenate([piece.all_weights() for piece in pieces]))
 
 
+def distinct(values: Integers) -> Integers:
+    """In order. Asked for counts too, NumPy sorts; otherwise it hashes, which takes over ten times as long."""
+    return np.unique(values, return_counts=True)[0]
+
+
 def _fingerprints(columns: Floats) -> Any:
     mixed = np.zeros(columns.shape[1], np.uint64)
     for column in columns:
@@ -145,4 +150,4 @@ def collapse(piece: Piece) -> Piece:
 def has_ties(piece: Piece) -> bool:
     """Whether collapsing would pay, by a sample of the rows."""
     probe = np.ascontiguousarray(piece.columns[:, :: piece.size // 2048 + 1])
-    return len(np.unique(_fingerprints(probe))) < 0.95 * len(probe.T)
+    return len(distinct(_fingerprints(probe))) < 0.95 * len(probe.T)

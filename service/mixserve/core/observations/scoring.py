@@ -13,6 +13,7 @@ from mixserve.core.families.base import REAL_LINE, Support
 from mixserve.core.kernels.structs import ATOMS, CELLS, GAPPY_ROWS, POINTS, ROWS, WINDOWS
 from mixserve.core.observations.intake import Intake
 from mixserve.core.observations.pieces import Piece, Shards, collapse, join
+from mixserve.core.observations.summary import Summary
 
 
 class Scoring(NamedTuple):
@@ -142,14 +143,8 @@ def _split_rows(rows: Piece) -> list[Piece]:
     return [rows.take(~gappy), replace(rows.take(order), kind=GAPPY_ROWS)]
 
 
-def _have_density(points: Piece, scoring: Scoring) -> bool:
-    x = points.columns[0]
-    return (
-        not len(x)
-        or REAL_LINE in scoring.continuous
-        or scoring.covers(x.min(), x.max())
-        or bool(scoring.has_density(x).all())
-    )
+def _have_density(points: Piece, scoring: Scoring, summary: Summary) -> bool:
+    return scoring.covers(summary.minimum[0], summary.maximum[0]) or bool(scoring.has_density(points.columns[0]).all())
 
 
 def _rounded(points: Piece, step: float) -> Piece:
@@ -160,10 +155,10 @@ def _rounded(points: Piece, step: float) -> Piece:
     return Piece(CELLS, np.stack([lower, upper, np.full(len(points), step)]), points.weights)
 
 
-def to_pieces(intake: Intake, parts: Sequence[Piece], scoring: Scoring, has_gaps: bool, merged: bool) -> Shards:
+def to_pieces(intake: Intake, parts: Sequence[Piece], scoring: Scoring, summary: Summary, merged: bool) -> Shards:
     """`parts` hold the informative observations as `split_kinds` parts them, and `merged` tells if ties are merged."""
     if parts[0].kind == ROWS:
-        return Shards(filter(len, _split_rows(parts[0]) if has_gaps else parts))
+        return Shards(filter(len, _split_rows(parts[0]) if summary.has_gaps else parts))
     step = scoring.resolution
     if intake.truncation is not None:
         cut, windows = _truncate(intake, scoring)
@@ -177,7 +172,7 @@ def to_pieces(intake: Intake, parts: Sequence[Piece], scoring: Scoring, has_gaps
         pieces[1] = Piece(ATOMS, np.stack([x, log_atom_widths(x)]), pieces[1].weights)
     pieces += [_with_widths(part) for part in parts if part.kind != POINTS and len(part)]
     cells = [piece for piece in pieces if piece.kind == CELLS] if REAL_LINE not in scoring.continuous else []
-    if not (step or _have_density(pieces[0], scoring)) or not all(
+    if not (step or _have_density(pieces[0], scoring, summary)) or not all(
         scoring.meets(*own.columns[:2]).all() for own in cells
     ):
         _refuse_impossible(intake, scoring, *cell_ends(intake.given, scoring.resolution))

@@ -7,7 +7,7 @@ import numpy as np
 
 from mixserve.core.arrays import Floats, Integers
 from mixserve.core.kernels.structs import CELLS, ROWS, WINDOWS
-from mixserve.core.observations.pieces import Piece, Shards, collapse, join
+from mixserve.core.observations.pieces import Piece, Shards, collapse, distinct, join
 
 MOST_IN_LINE = 4000
 """In one dimension, a piece with more distinct rows is thinned."""
@@ -65,7 +65,7 @@ def thin_line(piece: Piece) -> Piece:
     if cumulative is not None:
         heavy = cumulative.searchsorted(np.linspace(0, cumulative[-1], 300)[1:-1])
         cuts += [heavy, heavy + 1]
-    edges = np.unique(np.concatenate(cuts).astype(np.int64))
+    edges = distinct(np.concatenate(cuts).astype(np.int64))
     if cumulative is None or piece.weights is None:
         # Of two middle rows take each in turn, so that the mean does not drift.
         middles, weights = (edges[:-1] + edges[1:] - np.arange(len(edges) - 1) % 2) // 2, np.diff(edges).astype(float)
