@@ -113,6 +113,13 @@ def test_forms_of_one_column(form):
         ('x,note\n1,5" pipe\n2,none\n', [1, 2]),
         ('x, note\n1, "a, b"\n2, "c"\n', [1, 2]),
         ("x,y\n1,2\n# a remark\n3,4\n", [[1, 2], [3, 4]]),
+        ("x,y\n1,2\n# a remark, at length\n3,4\n", [[1, 2], [3, 4]]),
+        ("x\n1\n# a remark\n3\n", [1, 3]),
+        ("name,x\nvalve,1\n#5 pump,2\n", [1, 2]),
+        ("x, y\n1, 2\n3, 4\n", [[1, 2], [3, 4]]),
+        ("x, y\n1.5,2\n3,4\n", [[1.5, 2], [3, 4]]),
+        ("x\n2\n3\n5\n10\n", [2, 3, 5, 10]),
+        ("x\n" + "1\n1\n2\n1\n" * 2 + "10\n3\n1\n", [1, 1, 2, 1] * 2 + [10, 3, 1]),
         ("x,y\nNA,NA\n1,\n,2\n,\n", [[NAN, NAN], [1, NAN], [NAN, 2]]),
         ("x\nNA\n1\n\n2\n", [NAN, 1, 2]),
         ("NA\n1\n2\n", [NAN, 1, 2]),
@@ -144,6 +151,14 @@ def test_values(text, values):
         ("x,y\n(3),1\n(4),2\n5,3\n", ["Line 2", "'(3)'"]),
         ("x,y\n<0.5,1\n<0.5,2\n0.7,3\n", ["Line 2", "'<0.5'"]),
         ("3,6\n1,8\n", ["Line 1", "two ways"]),
+        ("Masse, kg\n52,4\n47,9\n", ["Line 1", "'Masse, kg'", "two ways"]),
+        ("name,x\na,1\nb,2\n# outlier removed, 9999\nd,3\n", ["Line 4", "two ways"]),
+        ("x,y\n1,1\n2,5\n#3,9999\n4,3\n", ["Line 4", "'#3'", "two ways"]),
+        ("x,y\n1,2\n3,4\nSource: lab\n", ["Line 4", "if it is a note"]),
+        ("n,x\na,10.5\nb,12.5\nc,9.5\nd,11\nAll sites,43.5\n", ["Line 6", "totals", "'All sites,43.5'"]),
+        ("n,x\nCountry,82\n" + "a,2.5\nb,5.7\n" * 10, ["Line 2", "totals"]),
+        ("n,x\n" + "N,51\nN,47\nN,55\nN,49\nN,202\n" * 4, ["Line 6", "totals"]),
+        ("n,x\na,1\nb,2\nc,6\nMoyenne,3\n", ["Line 5", "totals"]),
         ("Log\n\n3,6\n1,8\n", ["Line 3", "two ways"]),
         ("x\n987\n1,234\n", ["Line 3", "two ways"]),
         ("x;y\n1,234;1\n2,345;2\n", ["Line 2", "two ways"]),
@@ -191,6 +206,8 @@ def test_what_was_assumed_is_said():
 
 def test_named_columns_settle_where_the_header_is():
     assert read("Field log\nmass\n1\n2\n", columns=["MASS"]).data.values.tolist() == [1, 2]
+    assert read("Rate,1000\nChannels,2\n\nt,x\n0,1.5\n1,2.5\n", columns=["x"]).data.values.tolist() == [1.5, 2.5]
+    assert read("Masse, kg\n52,4\n47,9\n", columns=["Masse, kg"]).data.values.tolist() == [52.4, 47.9]
     assert read("10,20\n1,2\n3,4\n", columns=["20"]).data.values.tolist() == [2, 4]
 
 
@@ -243,6 +260,21 @@ def test_labels_that_only_sound_like_summaries_are_data():
         text = "name,year,x\n" + "".join(f"{label},2020,{count}\n" for label, count in zip(labels, counts, strict=True))
         assert read(text).data.values[:, 1].tolist() == counts.tolist()
     assert read("sex,x\n" + "m,2\nf,3.5\nTotal,5.5\n" * 30, group_by="sex").group_names == ["m", "f", "Total"]
+
+
+def test_a_lone_label_on_an_ordinary_value_is_data_with_a_warning():
+    table = read("kind,x\nPartial,1\nAnnular,7\nTotal,2.5\nPartial,4\nAnnular,6\n", columns=["x"])
+    assert (table.data.values.tolist(), codes(table)) == ([1, 7, 2.5, 4, 6], ["summary_label"])
+    assert "Line 4" in table.warnings[0]["message"]
+
+
+def test_subtotals_of_any_length_are_a_group():
+    assert read(sections("Subtotal"), group_by="site").group_names == ["A", "Subtotal", "B", "C", "D"]
+
+
+def test_heavy_tailed_counts_are_not_taken_for_totals():
+    for counts in np.random.default_rng(0).zipf(1.7, (400, 300)):
+        assert read("x\n" + "\n".join(map(str, counts))).data.values.tolist() == counts.tolist()
 
 
 def test_a_long_file_is_checked_to_its_end():

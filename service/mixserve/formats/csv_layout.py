@@ -85,10 +85,24 @@ def is_empty(cells: list[str], separator: str) -> bool:
 def ragged(row: Row, width: int) -> InputError:
     return InputError(
         f"Line {row.line:,} has {len(row.cells):,} cell{'s' * (len(row.cells) > 1)} where the table has {width:,}: "
-        f"it starts with {quote(row.cells[0])}. Give every row the same number of cells, "
-        "and put quotes round a cell that holds the separator.",
+        f"it starts with {quote(row.cells[0])}. Remove it if it is a note. Else give every row the same number "
+        "of cells, and put quotes round a cell that holds the separator.",
         "/data",
     )
+
+
+def is_remark(row: Row) -> bool:
+    """Whether a row as wide as the table is a comment. One that may as well be data is refused."""
+    first, *rest = (cell.strip(PADDING) for cell in row.cells)
+    if not (row.is_comment() or (first.startswith("#") and is_number(first[1:]))):
+        return False
+    if any(map(is_number, rest)):
+        raise InputError(
+            f"Line {row.line:,} starts with {quote(first)}, and can be read two ways: as a comment, or as a row of "
+            "data. Remove the line, or its #.",
+            "/data",
+        )
+    return True
 
 
 def find_layout(head: bytes, wanted: Sequence[str]) -> Layout:
@@ -103,12 +117,13 @@ def find_layout(head: bytes, wanted: Sequence[str]) -> Layout:
     separator, rows = (hint[1], _sample(text, hint[1])) if hint else _find_separator(text)
     if not rows:
         raise NoRows("The file has no rows. Send a table of numbers.", "/data")
-    header, first, width = _find_header(rows, {fold(name) for name in wanted})
+    asked = {fold(name) for name in wanted}
+    header, first, width = _find_header(rows, asked)
     if width == 1:
         separator = LONE
-    elif separator == "," and _is_one_column(text, header, first):
+    elif separator == "," and _is_one_column(text, header, first, asked):
         separator, rows = LONE, _sample(text, LONE)
-        header, first, width = _find_header(rows, {fold(name) for name in wanted})
+        header, first, width = _find_header(rows, asked)
     if header:
         names = [re.sub(r"^# +", "", header.cells[0]), *header.cells[1:], *[""] * width][:width]
     else:
@@ -174,6 +189,9 @@ def _find_separator(text: str) -> tuple[str, list[Row]]:
 
 def _find_header(rows: list[Row], wanted: set[str]) -> tuple[Row | None, Row, int]:
     """The row of names, the first row with numbers, and the number of columns."""
+    named = next((at for at, row in enumerate(rows) if wanted and wanted <= set(map(fold, row.cells))), 0)
+    if named and rows[named - 1].last_line + 1 < rows[named].line and not _holds_numbers(rows[named]):
+        rows = rows[named:]  # above the empty line are details, even if they are as wide as the table
     numeric = [row for row in rows if _holds_numbers(row)]
     if not numeric:
         first = next((row for row in rows if not row.is_comment()), rows[0])
@@ -234,14 +252,24 @@ def _names_are_numbers(first: Row, rest: list[Row], wanted: set[str]) -> bool:
     )
 
 
-def _is_one_column(text: str, header: Row | None, first: Row) -> bool:
+def _is_one_column(text: str, header: Row | None, first: Row, wanted: set[str]) -> bool:
     """Whether the commas of a file like 3,6 / 1,8 are inside its numbers."""
-    if header and len(header.cells) > 1:
+    if header and (len(header.cells) > 2 or (len(header.cells) == 2 and wanted & set(map(fold, header.cells)))):
         return False
     rows = _sample(text, LONE)
     with_commas = [row for row in rows if row.line >= first.line and "," in row.cells[0] and not row.is_comment()]
     if not all(is_number(row.cells[0]) for row in with_commas):
         return False
+    if header and len(header.cells) == 2:
+        # As in "Mass, kg": a space after the comma, which no row below has.
+        name = next((row.cells[0] for row in rows if row.line == header.line), "")
+        if ", " not in name or fold(name) in wanted:
+            return ", " in name
+        raise InputError(
+            f"Line {header.line}, {quote(name)}, can be read two ways: as two columns, or as one with decimal commas. "
+            "For two, remove the space after its comma; for one, remove the comma.",
+            "/data",
+        )
     above = [row for row in rows if row.line < first.line]
     widths = {row.cells[0].count(",") for row in rows if is_number(row.cells[0])}
     if len(widths) > 1 or (above and above[-1].last_line + 1 == first.line):

@@ -24,6 +24,7 @@ from mixserve.formats.csv_layout import (
     Row,
     find_layout,
     is_empty,
+    is_remark,
     ragged,
     split_lines,
 )
@@ -67,7 +68,7 @@ def read_rows(
         except _NotANumber as second:
             raise (first if csv_numbers.PLAIN.reads(second.cell) else second) from None
     source.refuse_thousands_points()
-    source.refuse_summaries(table, roles.group_by, ends_file)
+    source.check_summaries(table, roles.group_by, ends_file)
     return table
 
 
@@ -96,6 +97,12 @@ def count_lines(block: bytes) -> int:
         returns = codes == ord("\r")
         lines += np.count_nonzero(returns) - np.count_nonzero(returns[:-1] & feeds[1:])
     return int(lines)
+
+
+def _has_comments(block: bytes) -> bool:
+    """Whether some lines start with #. If nearly all do, it belongs to their labels."""
+    marked = b"#" in block and block.startswith(b"#") + block.count(b"\n#") + block.count(b"\r#")
+    return bool(marked) and marked < 0.9 * sum(map(bool, block.splitlines()))
 
 
 class _NotANumber(InputError):
@@ -185,18 +192,21 @@ class _CsvSource:
                 "/data",
             )
 
-    def refuse_summaries(self, table: Table, group_by: str | None, ends_file: bool) -> None:
-        values = [] if table.data.values is None else list(np.atleast_2d(table.data.values.T))
-        group = next(
-            (index for index, name in enumerate(self.names) if group_by and fold(name) == fold(group_by)), None
-        )
-        rows = self._summaries.anywhere(values, group) + (self._summaries.at_the_edges(values) if ends_file else [])
-        if rows:
+    def check_summaries(self, table: Table, group_by: str | None, ends_file: bool) -> None:
+        group = next((at for at, name in enumerate(self.names) if group_by and fold(name) == fold(group_by)), None)
+        sure, doubtful = self._summaries.rows(table, group, ends_file)
+        if not sure and not doubtful:
+            return
+        line, cells = self._find_row(min(sure or doubtful))
+        text = quote(self._separator.join(cells))
+        if sure:
             raise InputError(
-                f"Line {self._line(min(rows)):,} looks like a row of totals or statistics, not an observation. Remove "
-                "all such rows. If it is an observation, change its label or, if it has none, move it to the top.",
+                f"Line {line:,} looks like a row of totals or statistics, not an observation: {text}. Remove all such "
+                "rows. If it is an observation, change its label or its place.",
                 "/data",
             )
+        message = f"Line {line:,}, {text}, was read as an observation. Remove it if it sums up others."
+        table.warnings.append({"code": "summary_label", "message": message})
 
     def _split(self, block: memoryview, line: int) -> list[pa.Array]:
         """The trimmed cells of each column, without the empty rows."""
@@ -204,6 +214,8 @@ class _CsvSource:
         text = bytes(block)
         try:
             if b'"' in text and text.count(b'"') % 2:  # PyArrow would take the rest of the block for one cell
+                raise pa.ArrowInvalid
+            if _has_comments(text):
                 raise pa.ArrowInvalid
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(text),
@@ -234,10 +246,11 @@ class _CsvSource:
     def _rows(self, block: memoryview, first_line: int) -> Iterator[tuple[int, list[str]]]:
         """Each row's line and cells. A row of another length must differ only by cells that hold nothing."""
         width = len(self.names)
-        text = str(block, "utf-8", "surrogateescape")
+        text, has_comments = str(block, "utf-8", "surrogateescape"), _has_comments(bytes(block))
         for line, last_line, cells in split_lines(text, self._separator, first_line, strict=text.count('"') % 2 == 1):
             if len(cells) == width:
-                yield line, cells
+                if not (has_comments and is_remark(Row(line, last_line, cells))):
+                    yield line, cells
             elif not "".join(cells).strip(PADDING):
                 continue
             elif not "".join(cells[width:]).strip(PADDING) and not any(self.names[len(cells) :]):
@@ -245,8 +258,12 @@ class _CsvSource:
             elif not (row := Row(line, last_line, cells)).is_comment():
                 raise ragged(row, width)
 
-    def _line(self, row: int) -> int:
+    def _find_row(self, row: int) -> tuple[int, list[str]]:
+        """Its line and its cells."""
         number = bisect_right(self._first_rows, row) - 1
         block, first_line = self._blocks[number]
-        lines = (line for line, cells in self._rows(block, first_line) if not is_empty(cells, self._separator))
-        return next(islice(lines, row - self._first_rows[number], None), first_line)
+        rows = (found for found in self._rows(block, first_line) if not is_empty(found[1], self._separator))
+        return next(islice(rows, row - self._first_rows[number], None), (first_line, []))
+
+    def _line(self, row: int) -> int:
+        return self._find_row(row)[0]

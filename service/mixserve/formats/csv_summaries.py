@@ -9,13 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mixserve.core.arrays import Floats
+from mixserve.formats.sums import rows_of_sums
+from mixserve.formats.table import Table
 
 _EDGE_ROWS = 20
 _MOST_LABELS = 200
-_MOST_UNLABELLED_ROWS = 100_000
 _BARE_LABEL = re.compile(
-    rb"(?:(?P<sure>(?:grand|sub)?[ -]?totals?|sum|(?:zwischen)?summe|gesamt|mean|average|avg|median|mittelwert|variance"
-    rb"|std|std?\.? ?dev|standard (?:deviation|error))|sd|sem|n|count|min|max|minimum|maximum)\.?(?: ?\(.*\))?\s*:?",
+    rb"(?:(?P<sure>(?:grand|sub)?[ -]?totals?|sum|(?:zwischen)?summe|gesamt|overall|(?:mean|average)(?: value)?|avg"
+    rb"|median|mittelwert|durchschnitt|moyenne|promedio|variance|std|std?\.? ?dev|standard (?:deviation|error))"
+    rb"|sd|sem|n|count|min|max|minimum|maximum)\.?(?: ?\(.*\))?\s*:?",
     re.IGNORECASE,
 )
 """A label that is not `sure` may be a name, like Max or SD, so it takes two of them."""
@@ -50,25 +52,32 @@ class Summaries:
             columns = [pa.concat_arrays(parts) for parts in zip(self._bottom, columns, strict=True)]
         self._bottom = columns
 
-    def anywhere(self, values: list[Floats], group_column: int | None) -> list[int]:
-        """Rows with a lone label like Total, or with labels like North total that their values bear out."""
-        rows = []
+    def rows(self, table: Table, group_column: int | None, is_whole: bool) -> tuple[list[int], list[int]]:
+        """The summary rows; and those that only sound like one, as a total eclipse does."""
+        values = [] if table.data.values is None else list(np.atleast_2d(table.data.values.T))
+        sure, labelled = [], set(self._at_the_edges() if is_whole else ())
         for column, labels in self._labels.items():
             uses = Counter(labels.values())
             # In lower case it may be one word of a list of words.
-            rows += [row for row, text in labels.items() if uses[text] == 1 and _is_sure(text) and not text.islower()]
-            if labels and column != group_column:  # a group of totals gets a fit of its own
-                rows += [row for numbers in values for row in _borne_out(labels, numbers)]
-        return rows
+            labelled |= {
+                row for row, text in labels.items() if uses[text] == 1 and _is_sure(text) and not text.islower()
+            }
+            if labels and column != group_column:
+                sure += [row for numbers in values for row in _borne_out(labels, numbers)]
+        sums = [row for numbers in values for row in rows_of_sums(numbers)] if is_whole else []
+        if table.group_of_row is not None:  # a group of totals gets a fit of its own
+            sums = [row for row in sums if not re.search(_LABEL, table.group_names[table.group_of_row[row]])]
+        if not values or any(_is_telling(row, labelled, values) for row in labelled):
+            return [*sure, *sums, *labelled], []
+        return sure + sums, list(labelled)
 
-    def at_the_edges(self, values: list[Floats]) -> list[int]:
-        """Rows that only a whole table shows: with any summary's label near an end, or with the sum of all above."""
+    def _at_the_edges(self) -> list[int]:
         rows = [row for cells in self._top for row in _labelled_rows(cells, 0)]
         if self._count > _EDGE_ROWS:
             for cells in self._bottom:
                 start = max(len(cells) - _EDGE_ROWS, 0)
                 rows += [self._count - len(cells) + row for row in _labelled_rows(cells, start)]
-        return rows + [row for numbers in values for row in _rows_of_sums(numbers)]
+        return rows
 
 
 def _is_sure(label: bytes) -> bool:
@@ -108,14 +117,15 @@ def _sums_up(value: float, run: Floats, label: bytes) -> bool:
 
 
 @np.errstate(all="ignore")
-def _rows_of_sums(numbers: Floats) -> list[int]:
-    """Chance does not make a value equal to the sum of many above it, each far smaller."""
-    top, bottom = np.abs(numbers[:_MOST_UNLABELLED_ROWS]), np.fmax(np.abs(numbers[-_EDGE_ROWS:]), 0)
-    leaps = np.flatnonzero(top[1:] > 4 * np.fmax.accumulate(top)[:-1]) + 1
-    rows = []
-    for row in {*leaps.tolist(), len(numbers) - len(bottom) + int(bottom.argmax())}:
-        total, above = numbers[row], numbers[:row]
-        is_leap = row >= 8 and np.fmax.reduce(np.abs(above[-1000:])) < abs(total) / 4
-        if is_leap and abs(np.sum(above, where=~np.isnan(above)) - total) <= 1e-9 * abs(total):
-            rows.append(row)
-    return rows
+def _is_telling(row: int, labelled: set[int], values: list[Floats]) -> bool:
+    """Whether a labelled row stands where a summary does, or holds what one would: the centre, or an extreme."""
+    later = range(row + 1, min(row + 1 + _EDGE_ROWS, len(values[0])))
+    if row == 0 or all(other in labelled or np.isnan([numbers[other] for numbers in values]).all() for other in later):
+        return True
+    for numbers in values:
+        others = np.delete(numbers, list(labelled))
+        if len(others := others[~np.isnan(others)]):
+            is_central = min(abs(numbers[row] - centre(others)) for centre in (np.mean, np.median)) < others.std() / 100
+            if is_central or numbers[row] > others.max() or numbers[row] < others.min():
+                return True
+    return False
