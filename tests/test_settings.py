@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from mixserve.settings import Settings, SettingsError, available_cores, available_memory, variable
+from mixserve.settings import Settings, SettingsError, available_cores, available_memory, refuse_misspellings, variable
 
 
 def test_variables_are_read():
@@ -15,10 +15,21 @@ def test_variables_are_read():
     assert "two" not in repr(settings)
 
 
-@pytest.mark.parametrize("name, text", [("THREADS", "0"), ("MEMORY", "lots"), ("API_KEYS", ""), ("API_KEYS", " , ")])
+@pytest.mark.parametrize(
+    "name, text",
+    [("THREADS", "0"), ("MEMORY", "lots"), ("API_KEYS", ""), ("API_KEYS", " , "), ("CORS_ORIGINS", "lab.example/")],
+)
 def test_a_bad_variable_is_named(name, text):
     with pytest.raises(SettingsError, match=f"MIXSERVE_{name}"):
         Settings.from_environment({f"MIXSERVE_{name}": text})
+
+
+@pytest.mark.parametrize("name, meant", [("API_KEY", "API_KEYS"), ("MAX_BODYSIZE", "MAX_BODY_SIZE")])
+def test_a_misspelt_name_is_refused_unless_the_right_one_is_set(name, meant):
+    environment = dict.fromkeys(["MIXSERVE_URL", "MIXSERVE_PORT", "MIXSERVE_SERVICE_HOST", f"MIXSERVE_{name}"], "x")
+    with pytest.raises(SettingsError, match=f"Set MIXSERVE_{meant} instead"):
+        refuse_misspellings(environment)
+    refuse_misspellings(environment | {f"MIXSERVE_{meant}": "x"})
 
 
 @pytest.mark.parametrize(

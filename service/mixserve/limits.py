@@ -1,7 +1,7 @@
 """The size limits of a request, checked before its work starts, and the memory that the work will take."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,8 +50,22 @@ def check_model(model: Mapping[str, Any], settings: Settings, pointer: str = "/m
     return count, dimensions
 
 
-def check_fit(shape: tuple[int, int], count: int, options: FitOptions, settings: Settings) -> tuple[int, int]:
-    """For a fit of at most `count` components: the bytes that it takes while it runs, and those of its result."""
+class FitSize(NamedTuple):
+    working_bytes: int
+    result_bytes: int
+    result_values: int
+
+    @property
+    def total_bytes(self) -> int:
+        return self.working_bytes + self.result_bytes
+
+
+def check_response(values: float, settings: Settings, pointer: str) -> None:
+    check_limit(values, settings, "max_response_values", "values that a response may need", pointer)
+
+
+def check_fit(shape: tuple[int, int], count: int, options: FitOptions, settings: Settings) -> FitSize:
+    """For a fit of at most `count` components. A trace counts as `max_iterations` long."""
     n, d = shape
     check_limit(d, settings, "max_dimensions", "values in a row (a row is one observation)", "/data")
     check_limit(count, settings, "max_components", "components", "/components")
@@ -59,10 +73,10 @@ def check_fit(shape: tuple[int, int], count: int, options: FitOptions, settings:
     extras = options.include
     per_observation = n * (count * ("posteriors" in extras) + ("labels" in extras))
     listed = count * d * d * (4 if "standard_errors" in extras else 1) + options.max_iterations * ("trace" in extras)
-    check_limit(per_observation + listed, settings, "max_response_values", "values in a response", "/include")
+    check_response(per_observation + listed, settings, "/include")
     working = 8 * (4 * n * d + settings.threads * 40 * count * d * d)
     if "standard_errors" in extras:
         spread = {"diagonal": count * d, "spherical": count, "tied": d * d // 2}
         parameters = count * (d + 2) + spread.get(options.covariance_type, count * d * d // 2)
         working += 3 * 8 * parameters**2
-    return working, _RESULT_BYTES + 8 * per_observation + 32 * listed
+    return FitSize(working, _RESULT_BYTES + 8 * per_observation + 32 * listed, per_observation + listed)

@@ -15,7 +15,16 @@ from mixserve.core.errors import InputError
 from mixserve.core.families import FAMILIES
 from mixserve.core.options import FitOptions
 from mixserve.core.results import Simulation
-from mixserve.limits import Components, check_fit, check_limit, check_model, most_components, shape_of
+from mixserve.limits import (
+    Components,
+    FitSize,
+    check_fit,
+    check_limit,
+    check_model,
+    check_response,
+    most_components,
+    shape_of,
+)
 from mixserve.problems import REFUSALS, problem_of
 from mixserve.schemas import requests
 from mixserve.schemas.base import Schema
@@ -78,7 +87,7 @@ def fit_normal(request: requests.NormalRequest, context: Context) -> Result:
     if isinstance(request.data, Dataset):
         return _fit_dataset(request, request.data, 1, core.fit_normal, context)
     loaded, options = load(request), _options(request, context.settings)
-    context.reserve(sum(check_fit(shape_of(loaded.data), 1, options, context.settings)))
+    context.reserve(check_fit(shape_of(loaded.data), 1, options, context.settings).total_bytes)
     return _with_source(core.fit_normal(loaded.data, options, context.control), loaded)
 
 
@@ -88,7 +97,7 @@ def fit_mixture(request: requests.MixtureRequest, context: Context) -> Result:
         run = partial(core.fit_mixture, components=components)
         return _fit_dataset(request, request.data, most_components(components), run, context)
     fit = _prepare(request, context.settings)
-    context.reserve(fit.working_bytes + fit.result_bytes)
+    context.reserve(fit.size.total_bytes)
     return _with_source(core.fit_mixture(*fit.arguments, context.control), fit.loaded)
 
 
@@ -118,10 +127,10 @@ def fit_batch(request: requests.Batch, context: Context) -> Result:
     context.reserve(helper_bytes := helper_count * batches.PROCESS_BYTES)
     with batches.started_helpers(helper_count) as helpers:
         outcomes, fits = _read_items(request, context)
-        result_bytes = sum(fit.result_bytes for fit in fits.values())
-        check_limit(result_bytes // 8, settings, "max_response_values", "values in a response", "/items")
-        working_bytes = sum(sorted(fit.working_bytes for fit in fits.values())[-settings.threads :])
-        context.reserve(result_bytes + working_bytes + helper_bytes)
+        sizes = [fit.size for fit in fits.values()]
+        check_response(sum(size.result_values for size in sizes), settings, "/items")
+        working_bytes = sum(sorted(size.working_bytes for size in sizes)[-settings.threads :])
+        context.reserve(sum(size.result_bytes for size in sizes) + working_bytes + helper_bytes)
         results = batches.fit_batch([fit.arguments for fit in fits.values()], helpers, context.control)
     for (index, fit), result in zip(fits.items(), results, strict=True):
         if isinstance(result, InputError):
@@ -135,7 +144,7 @@ def simulate_chunks(request: requests.SimulateRequest, seed: int, context: Conte
     model = plain(request.model)
     _, dimensions = check_model(model, context.settings)
     check_limit(request.n, context.settings, "max_draws", "draws", "/n")
-    check_limit(request.n * dimensions, context.settings, "max_response_values", "values in a response", "/n")
+    check_response(request.n * dimensions, context.settings, "/n")
     context.reserve(min(16 * request.n * dimensions, context.settings.threads * _STREAM_BYTES))
     # The draws outlive the call, and stop when they are no longer read, so the call's control is not theirs.
     return core.simulate_chunks(model, request.n, seed, Control(context.control.workers))
@@ -160,7 +169,7 @@ def evaluate(request: requests.EvaluateRequest, context: Context) -> Result:
     loaded = _load_if_given(request)
     n, dimensions = shape_of(loaded.data) if loaded else (0, 1)
     values = n * (count + 6) + 2 * np.size(() if request.probabilities is None else request.probabilities)
-    check_limit(values, settings, "max_response_values", "values in a response", "/data")
+    check_response(values, settings, "/data")
     context.reserve(8 * (values + 4 * n * dimensions))
     data = loaded.data if loaded else None
     result = core.evaluate(model, data, request.probabilities, request.resolution, context.control)
@@ -193,8 +202,8 @@ def study_sensitivity(request: requests.SensitivityRequest, context: Context) ->
         check_limit(most_components(start), settings, "max_components", "components", f"/starts/{index}")
     runs = len(starts or ()) + (request.random_starts or 0)
     check_limit(runs, settings, "max_replicates", "starts", "/random_starts")
-    check_limit(runs * fit.result_bytes // 8, settings, "max_response_values", "values in a response", "/include")
-    context.reserve(settings.threads * fit.working_bytes + (runs + 1) * fit.result_bytes)
+    check_response(runs * fit.size.result_values, settings, "/include")
+    context.reserve(settings.threads * fit.size.working_bytes + (runs + 1) * fit.size.result_bytes)
     study = core.study_sensitivity(*fit.arguments, starts, request.random_starts, context.control)
     return {**study, "best": _with_source(study["best"], fit.loaded)}
 
@@ -205,8 +214,8 @@ def study_recovery(request: requests.RecoveryRequest, context: Context) -> Resul
     count, dimensions = check_model(model, settings)
     check_limit(request.replicates, settings, "max_replicates", "replicates", "/replicates")
     check_limit(request.n * request.replicates, settings, "max_draws", "draws (n times replicates)", "/n")
-    working, result = check_fit((request.n, dimensions), count, replace(options, include=["standard_errors"]), settings)
-    context.reserve(settings.threads * working + request.replicates * result)
+    size = check_fit((request.n, dimensions), count, replace(options, include=["standard_errors"]), settings)
+    context.reserve(settings.threads * size.working_bytes + request.replicates * size.result_bytes)
     return dict(core.study_recovery(model, request.n, request.replicates, request.seed, options, context.control))
 
 
@@ -231,15 +240,14 @@ def families() -> Result:
 class _Fit:
     loaded: Loaded
     arguments: tuple[Data, Components, FitOptions]
-    working_bytes: int
-    result_bytes: int
+    size: FitSize
 
 
 def _prepare(request: requests.MixtureRequest, settings: Settings) -> _Fit:
     loaded, options = load(request), _options(request, settings)
     components = _components(request)
-    sizes = check_fit(shape_of(loaded.data), most_components(components), options, settings)
-    return _Fit(loaded, (loaded.data, components, options), *sizes)
+    size = check_fit(shape_of(loaded.data), most_components(components), options, settings)
+    return _Fit(loaded, (loaded.data, components, options), size)
 
 
 def _components(request: requests.MixtureRequest) -> Components:
@@ -258,7 +266,7 @@ def _fit_dataset(
 
     settings, options = context.settings, _options(request, context.settings)
     with open_dataset(given, request.truncation, settings, context.control) as dataset:
-        context.reserve(dataset.nbytes + sum(check_fit(dataset.working_shape, count, options, settings)))
+        context.reserve(dataset.nbytes + check_fit(dataset.working_shape, count, options, settings).total_bytes)
         result = fit(dataset, options=options, control=context.control)
     return _with_source(result, Loaded(Data(), dataset.columns, dataset.warnings))
 

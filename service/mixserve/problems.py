@@ -84,6 +84,8 @@ def _explained(fault: ErrorDetails, within: str) -> tuple[str, str]:
     if cause := context.get("error"):
         detail = str(cause)
         path += cause.path if isinstance(cause, Fault) else ()
+    elif fault["type"] == "too_short" and not context["actual_length"]:
+        detail = "This list is empty. Add to it."
     elif fault["type"] == "union_tag_invalid":
         detail = f"{quoted(context['tag'])} is not a family. Use one of {_FAMILY_NAMES}."
         path.append("family")

@@ -1,12 +1,23 @@
 """What the operator sets, as `MIXSERVE_*` variables."""
 
+import difflib
 import math
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+)
 
 PREFIX = "MIXSERVE_"
 CGROUP = Path("/sys/fs/cgroup")
@@ -35,6 +46,18 @@ def available_memory(cgroup: Path = CGROUP) -> int:
 
 def _split(value: Any) -> Any:
     return [word.strip() for word in value.split(",") if word.strip()] if isinstance(value, str) else value
+
+
+def _some_keys(keys: tuple[str, ...]) -> tuple[str, ...]:
+    if not keys:  # a secret that failed to load must not open the service
+        raise ValueError("it is set, but holds no key")
+    return keys
+
+
+def _origins(origins: tuple[str, ...]) -> tuple[str, ...]:
+    if not all(re.fullmatch(r"\*|[a-z-]+://[^/]+", origin) for origin in origins):
+        raise ValueError("an origin is written like https://lab.example, with nothing after the host and port")
+    return origins
 
 
 Words = Annotated[tuple[str, ...], BeforeValidator(_split)]
@@ -70,9 +93,8 @@ class Settings(BaseModel):
     client_timeout: Seconds = 30
     drain_time: float = Field(default=0, ge=0, allow_inf_nan=False)
 
-    # An empty list is refused: a secret that failed to load must not open the service.
-    api_keys: Words = Field(default=(), min_length=1, repr=False)
-    cors_origins: Words = ()
+    api_keys: Annotated[Words, AfterValidator(_some_keys)] = Field(default=(), repr=False)
+    cors_origins: Annotated[Words, AfterValidator(_origins)] = ()
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
 
     data_root: str | None = None
@@ -85,9 +107,21 @@ class Settings(BaseModel):
         try:
             return cls.model_validate({name: text for name, text in given.items() if text or name == "api_keys"})
         except ValidationError as error:
-            faults = (f"{variable(str(fault['loc'][0]))}: {fault['msg']}" for fault in error.errors())
+            faults = (
+                f"{variable(str(fault['loc'][0]))}: {fault['msg'].removeprefix('Value error, ')}"
+                for fault in error.errors()
+            )
             raise SettingsError("; ".join(faults) + ". Correct it, or unset it.") from None
 
 
 def variable(setting: str) -> str:
     return PREFIX + setting.upper()
+
+
+def refuse_misspellings(environment: Mapping[str, str] = os.environ) -> None:
+    """A limit or a key must not go unheeded. Other unknown names pass: Kubernetes sets some for a service's address."""
+    known = [*map(variable, Settings.model_fields), variable("cache_dir")]
+    for name in environment.keys() - known:
+        names = [setting.removeprefix(PREFIX) for setting in known if setting not in environment]
+        if name.startswith(PREFIX) and (meant := difflib.get_close_matches(name.removeprefix(PREFIX), names, 1, 0.85)):
+            raise SettingsError(f"The server does not read {name}. Set {PREFIX}{meant[0]} instead, or unset it.")

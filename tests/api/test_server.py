@@ -116,6 +116,7 @@ def test_sigterm_fails_readiness_finishes_the_work_and_exits_0(make_server):
     assert server.process.wait(10) == 0
     lines = [json.loads(line) for line in server.log.read_text().splitlines()]
     assert fit.result().headers["x-request-id"] in [line.get("request_id") for line in lines]
+    assert [line["message"] for line in lines if line["message"].startswith("stop")] == ["stopping", "stopped"]
 
 
 def test_a_request_is_logged_while_the_server_runs(server):

@@ -141,8 +141,8 @@ class Body:
             self.size = size
 
     def _check_size(self, size: int) -> None:
-        if size > self._settings.max_body_size:
+        if size > (limit := self._settings.max_body_size):
             raise TooLarge(
-                f"The body, unpacked, is past this server's limit of {self._settings.max_body_size:,} bytes. "
+                f"The body{', unpacked,' * self._is_packed} is past this server's limit of {limit:,} bytes. "
                 "Send less, use Parquet or Arrow, or have the operator raise MIXSERVE_MAX_BODY_SIZE."
             )

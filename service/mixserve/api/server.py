@@ -1,10 +1,12 @@
 """The process: uvicorn around the app, and an orderly stop."""
 
+import asyncio
 import logging
 import os
 import re
 import socket
 import sys
+from contextlib import suppress
 from types import FrameType
 
 import orjson
@@ -16,7 +18,7 @@ from mixserve.api.app import create_app
 from mixserve.api.logs import configure_logs, flush_logs
 from mixserve.api.service import Service
 from mixserve.problems import problem
-from mixserve.settings import Settings
+from mixserve.settings import Settings, refuse_misspellings
 
 _HTTP_2_OFFER = re.compile(rb"\r\nupgrade: *h2c(?=\r\n)", re.IGNORECASE)
 
@@ -59,8 +61,11 @@ class _Server(uvicorn.Server):
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         if self._service.status == "stopping":
+            with suppress(RuntimeError):  # the signal may have interrupted a write to the log
+                flush_logs()
             os._exit(128 + sig)
         self._service.stop()
+        asyncio.get_running_loop().call_soon_threadsafe(log.info, "stopping")
 
     async def on_tick(self, counter: int) -> bool:
         flush_logs()
@@ -78,7 +83,9 @@ def copies_of(listener: socket.socket) -> list[socket.socket]:
 
 def serve(host: str = "127.0.0.1", port: int = 8000, settings: Settings | None = None) -> None:
     """Serves until SIGTERM or SIGINT. A second signal ends the process at once."""
-    settings = settings or Settings.from_environment()
+    if settings is None:
+        refuse_misspellings()
+        settings = Settings.from_environment()
     configure_logs(settings.log_level)
     # The event loop needs the GIL several times for one probe, and each busy thread keeps it this long.
     sys.setswitchinterval(0.001)
@@ -101,6 +108,7 @@ def serve(host: str = "127.0.0.1", port: int = 8000, settings: Settings | None =
     )
     log.info(f"starting at http://{host}:{port}", extra={"fields": {"threads": settings.threads}})
     _Server(config, service).run(copies_of(config.bind_socket()))
+    log.info("stopped")
     flush_logs()
     if not service.is_warm and service.status != "starting":
         os._exit(int(service.has_failed))  # the compiler's thread cannot be stopped, and would crash a normal exit

@@ -136,10 +136,10 @@ class Family:
     sample: Callable[[np.random.Generator, Values, int], Floats]
     mean: Callable[[Values], float]
     """What components are sorted by."""
+    mean_above: Callable[[Values, Floats], Floats] | None
+    """E[X; X > x], for x in the closed support. None only for the multivariate normal."""
     bounds: Callable[[Values], Support] = lambda _: REAL_LINE
     """The support, from the given parameters."""
-    mean_above: Callable[[Values, Floats], Floats] | None = None
-    """E[X; X > x], for x in the closed support."""
     formulas: Formulas | None = None
     """None for the multivariate normal, whose kernels loop over dimensions."""
 

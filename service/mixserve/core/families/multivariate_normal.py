@@ -25,4 +25,5 @@ MULTIVARIATE_NORMAL = Family(
     ),
     sample=sample,
     mean=lambda p: p["mean"][0],
+    mean_above=None,
 )
