@@ -23,7 +23,7 @@ def _step(run: Floats) -> float:
     for decimals in range(7):
         scaled = run * 10**decimals
         if np.abs(scaled).max() < 1e15 and np.abs(scaled - scaled.round()).max() < 1e-4:
-            return float(np.gcd.reduce(scaled.round().astype(np.int64))) / 10**decimals
+            return float(np.gcd.reduce(scaled.round().astype(np.int64)) / 10**decimals)
     return 0.0
 
 
@@ -40,7 +40,7 @@ def _odds(total: float, run: Floats) -> float:
 
 def _section_ends(numbers: Floats) -> list[int]:
     """Rows that each hold the sum of those since the one before."""
-    rows, first, odds = [], 0, 1.0
+    rows, first, odds = list[int](), 0, 1.0
     while odds < _SURE and len(rows) < _MOST_SECTIONS:
         rest = numbers[first:_SECTION_ROWS]
         sizes = np.abs(rest)
