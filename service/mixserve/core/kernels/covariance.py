@@ -7,8 +7,10 @@ from mixserve.core.jit.declare import Doubles, kernel
 from mixserve.core.jit.elementary import exp, log
 from mixserve.core.jit.vector import maximum, sqrt
 from mixserve.core.kernels.linear import (
+    accumulate,
     cholesky,
     fill,
+    inner,
     invert_lower,
     solve_lower,
     solve_upper,
@@ -60,11 +62,8 @@ def normal_gradient(
     result = out + d
     for i in range(d):
         symmetric_times(moments + d, row, product, i + 1)
-        z = 0.0
+        accumulate(out, inner(row, moments, i + 1), row, i + 1)
         for j in range(i + 1):
-            z += row[j] * moments[j]
-        for j in range(i + 1):
-            out[j] += row[j] * z
             result[j] = -product[j]
         result[i] = mass - row[i] * product[i]
         row, result = row + (i + 1), result + (i + 1)
@@ -92,8 +91,7 @@ def normal_precondition(layout: Layout, theta: Doubles, vector: Doubles, spare: 
         relative[row + i] *= 0.5
         other = factor
         for m in range(i + 1):
-            for j in range(m + 1):
-                rest[row + j] += relative[row + m] * other[j]
+            accumulate(rest + row, relative[row + m], other, m + 1)
             other = other + (m + 1)
         rest[row + i] = relative[row + i]
 

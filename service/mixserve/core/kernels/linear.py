@@ -40,15 +40,32 @@ def add_scaled(base: Doubles, factor: float, step: Doubles, out: Doubles, padded
 
 
 @kernel
+def inner(left: Doubles, right: Doubles, count: int) -> float:
+    """`dot`, for any count."""
+    whole = count & -LANES
+    product = dot(left, right, whole) if whole else 0.0
+    for i in range(whole, count):
+        product += left[i] * right[i]
+    return product
+
+
+@kernel
+def accumulate(target: Doubles, factor: float, step: Doubles, count: int) -> None:
+    """`add_scaled` in place, for any count."""
+    whole = count & -LANES
+    add_scaled(target, factor, step, target, whole)
+    for i in range(whole, count):
+        target[i] += factor * step[i]
+
+
+@kernel
 def cholesky(matrix: Doubles, d: int) -> None:
     """In place. A singular matrix gets tiny pivots, which the caller reads as a collapse."""
     row = matrix
     for i in range(d):
         earlier = matrix
         for j in range(i + 1):
-            rest = row[j]
-            for m in range(j):
-                rest -= row[m] * earlier[m]
+            rest = row[j] - inner(row, earlier, j)
             row[j] = rest / earlier[j] if j < i else sqrt(maximum(rest, _SMALLEST_PIVOT * row[i] + 1e-300))
             earlier = earlier + (j + 1)
         row = row + (i + 1)
@@ -58,10 +75,7 @@ def cholesky(matrix: Doubles, d: int) -> None:
 def solve_lower(lower: Doubles, vector: Doubles, d: int) -> None:
     row = lower
     for i in range(d):
-        rest = vector[i]
-        for j in range(i):
-            rest -= row[j] * vector[j]
-        vector[i] = rest / row[i]
+        vector[i] = (vector[i] - inner(row, vector, i)) / row[i]
         row = row + (i + 1)
 
 
@@ -72,8 +86,7 @@ def solve_upper(lower: Doubles, vector: Doubles, d: int) -> None:
         row = lower + i * (i + 1) // 2
         solved = vector[i] / row[i]
         vector[i] = solved
-        for j in range(i):
-            vector[j] -= row[j] * solved
+        accumulate(vector, -solved, row, i)
 
 
 @kernel
@@ -81,12 +94,9 @@ def invert_lower(lower: Doubles, out: Doubles, d: int) -> None:
     for i in range(d):
         row, result = lower + i * (i + 1) // 2, out + i * (i + 1) // 2
         scale = 1 / row[i]
-        for j in range(i):
-            result[j] = 0.0
+        fill(result, i, 0.0)
         for m in range(i):
-            earlier, factor = out + m * (m + 1) // 2, row[m] * scale
-            for j in range(m + 1):
-                result[j] -= factor * earlier[j]
+            accumulate(result, -row[m] * scale, out + m * (m + 1) // 2, m + 1)
         result[i] = scale
 
 
@@ -97,18 +107,13 @@ def times_transpose(left: Doubles, right: Doubles, out: Doubles, d: int) -> None
         row = i * (i + 1) // 2
         other = right
         for j in range(i + 1):
-            product = 0.0
-            for m in range(j + 1):
-                product += left[row + m] * other[m]
-            out[row + j] = product
+            out[row + j] = inner(left + row, other, j + 1)
             other = other + (j + 1)
 
 
 @kernel
 def symmetric_times(matrix: Doubles, vector: Doubles, out: Doubles, d: int) -> None:
     for i in range(d):
-        row, product, element = matrix + i * (i + 1) // 2, 0.0, vector[i]
-        for j in range(i):
-            product += row[j] * vector[j]
-            out[j] += row[j] * element
-        out[i] = product + row[i] * element
+        row = matrix + i * (i + 1) // 2
+        accumulate(out, vector[i], row, i)
+        out[i] = inner(row, vector, i + 1)

@@ -8,7 +8,7 @@ from mixserve.core.families.special import LOG_2PI
 from mixserve.core.jit.declare import BLOCK, LANES, Doubles, kernel
 from mixserve.core.jit.elementary import exp, log
 from mixserve.core.jit.vector import add_products, add_up, load_block, splat_block, store, to_int, where
-from mixserve.core.kernels.linear import cholesky, copy, fill, solve_lower, solve_upper
+from mixserve.core.kernels.linear import accumulate, cholesky, copy, fill, solve_lower, solve_upper
 from mixserve.core.kernels.structs import CENTRED, MASS, Layout
 
 _PAIRED_FROM = 12
@@ -42,8 +42,7 @@ def prepare_gaps(layout: Layout, prepared: Doubles) -> None:
     fill(precision, d * d, 0.0)
     for m in range(d):
         for i in range(m + 1):
-            for j in range(m + 1):
-                precision[i * d + j] += row[i] * row[j]
+            accumulate(precision + i * d, row[i], row, m + 1)
         row = row + (m + 1)
 
 

@@ -22,7 +22,7 @@ from mixserve.core.jit.vector import (
     where,
 )
 from mixserve.core.kernels.blocks import FAST_CUTOFF, expect, open_workspace, prepare, workspace_size
-from mixserve.core.kernels.linear import fill, symmetric_times
+from mixserve.core.kernels.linear import fill, inner, symmetric_times
 from mixserve.core.kernels.rows import read_factor
 from mixserve.core.kernels.steps import has_twin, measure
 from mixserve.core.kernels.structs import (
@@ -69,8 +69,7 @@ def _is_narrow(layout: Layout, theta: Doubles, k: int, n: float, spare: Doubles)
             trace += row[i] * row[i] * layout.covariance[i * (i + 3) // 2]
             continue
         symmetric_times(layout.covariance, row, spare, i + 1)
-        for j in range(i + 1):
-            trace += row[j] * spare[j]
+        trace += inner(row, spare, i + 1)
         row = row + (i + 1)
     return trace > 2 * n
 
