@@ -159,7 +159,6 @@ def _compare(work: Workspace, components: int, cutoff: float) -> None:
     for k in range(1, components):
         top = maximum(load_block(logs, k * BLOCK), top)
     store(tops, 0, top)
-    store(odds, 0, splat_block(0.0))
     for k in range(components):
         gap = load_block(logs, k * BLOCK) - load_block(tops, 0)
         counts = gap > cutoff
@@ -167,8 +166,11 @@ def _compare(work: Workspace, components: int, cutoff: float) -> None:
         if any_of(counts):
             ratio = where(counts, exp_below_one(gap), 0.0) if components > 1 else where(counts, 1.0, 0.0)
             store(ratios, k * BLOCK, ratio)
-            store(odds, 0, load_block(odds, 0) + ratio)
-    store(odds, 0, maximum(load_block(odds, 0), 1.0))  # it is 0 where no component can produce the value
+    summed = splat_block(0.0)
+    for k in range(components):  # apart, since the exponential needs all the registers
+        if active[k]:
+            summed += load_block(ratios, k * BLOCK)
+    store(odds, 0, maximum(summed, 1.0))  # it is 0 where no component can produce the value
 
 
 @kernel
