@@ -28,6 +28,8 @@ SHAPES = [
     (20_011, 64, 4),
 ]
 PEERS = ("scikit-learn", "gmmx", "pomegranate", "mclust")
+ROUNDS = 2
+"""Each is timed in turn, and its best round counts, so that a slow spell of the machine falls on no one alone."""
 
 
 def overlapping_clusters(n: int, d: int, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -82,20 +84,24 @@ def compare(python: str, peers: list[str], n: int, d: int, k: int) -> list[float
     x, centres = overlapping_clusters(n, d, k)
     start, run = start_at(centres), textbook_run(x, centres)
     covariance = start[0]["covariance"]
-    ours, expected, theirs = seconds_a_pass(run), run(CHECKED_STEPS), []
+    expected, times = run(CHECKED_STEPS), {name: [] for name in ["mixserve", *peers]}
     with tempfile.TemporaryDirectory() as folder:
         np.savez(Path(folder, "start.npz"), x=x, weights=np.full(k, 1 / k), means=centres, covariances=[covariance] * k)
         x.T.tofile(Path(folder, "x.bin"))
         evaluate({"components": start}, x)["posteriors"].T.tofile(Path(folder, "z.bin"))
         Path(folder, "shape.txt").write_text(f"{n} {d} {k}\n")
-        for peer in peers:
-            seconds, log_likelihood = time_peer(python, peer, folder)
-            if abs(log_likelihood / expected - 1) > (1e-4 if peer == "gmmx" else 1e-7):
-                sys.exit(f"{peer} reached {log_likelihood}, and mixserve {expected}.")
-            theirs.append(seconds)
+        for _ in range(ROUNDS):
+            times["mixserve"].append(seconds_a_pass(run))
+            for peer in peers:
+                seconds, log_likelihood = time_peer(python, peer, folder)
+                if abs(log_likelihood / expected - 1) > (1e-4 if peer == "gmmx" else 1e-7):
+                    sys.exit(f"{peer} reached {log_likelihood}, and mixserve {expected}.")
+                times[peer].append(seconds)
+    ours, *theirs = map(min, times.values())
+    in_float64 = min(seconds for peer, seconds in zip(peers, theirs, strict=True) if peer != "gmmx")
     # Multiply-adds of the distances and the moments alone, two operations each.
     rate = n * k * 2 * (d * d + 3 * d) / ours / 1e9
-    ratios = [f"{theirs[0] / ours:.0f}×", f"{min(theirs) / ours:.1f}×"]
+    ratios = [f"{min(theirs) / ours:.1f}×", f"{in_float64 / ours:.1f}×"]
     print_row(f"{n:,} × {d}, {k}", *map(duration, [ours, *theirs]), *ratios, f"{rate:.0f}")
     return [seconds / ours for seconds in theirs]
 
@@ -107,7 +113,7 @@ def main() -> None:
     arguments = parser.parse_args()
     has_mclust = not subprocess.run("Rscript -e 'library(mclust)'", shell=True, capture_output=True).returncode
     peers = [peer for peer in PEERS if peer != "mclust" or has_mclust]
-    print_header("n × d, K", "mixserve", *peers, "against scikit-learn", "against the fastest", "GFLOP/s")
+    print_header("n × d, K", "mixserve", *peers, "against the fastest", "against the fastest in float64", "GFLOP/s")
     shapes = [tuple(map(int, shape.split(","))) for shape in arguments.shapes] or SHAPES
     ratios = {f"{n:,} × {d}, {k}": compare(arguments.python, peers, n, d, k) for n, d, k in shapes}
     if not arguments.shapes:

@@ -78,7 +78,7 @@ def seconds_a_pass(run):
         return min(times)
 
     short, steps = best(2), 6
-    while (long := best(steps)) - short < max(0.15, 0.5 * short):
+    while (long := best(steps)) - short < max(0.15, 2 * short):
         steps *= 3
     return (long - short) / (steps - 2)
 
