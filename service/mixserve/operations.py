@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,8 @@ Result = dict[str, Any]
 _STREAM_BYTES = 16_000_000
 """The draws that one thread makes ahead of a reader, and their text."""
 _FIGURE_BYTES = 15_000_000
+_shared_options = lru_cache(16, typed=True)(FitOptions)
+"""A batch's items mostly have the same, which are then made and pickled once."""
 _OPTION_NAMES = frozenset(option.name for option in fields(FitOptions))
 
 
@@ -279,7 +281,7 @@ def _options(request: requests.RunOptions, settings: Settings) -> FitOptions:
     values = vars(request)
     given = {name: values[name] for name in request.model_fields_set & _OPTION_NAMES if values[name] is not None}
     given.setdefault("time_limit", min(request.time_limit, settings.max_time_limit))
-    return FitOptions(**given)
+    return FitOptions(**given) if "include" in given else _shared_options(**given)
 
 
 def _with_source(result: Any, loaded: Loaded) -> Result:

@@ -4,6 +4,7 @@ Two fifths of a small fit are Python, so threads would mostly take turns. Each p
 """
 
 import contextlib
+import gc
 import os
 import pickle
 import select
@@ -80,10 +81,18 @@ def fit_batch(jobs: Sequence[Job], helpers: Sequence[Helper], control: Control) 
         with contextlib.suppress(OSError, EOFError, ValueError, pickle.UnpicklingError):
             assert helper.stdin is not None
             _receive(helper, control)  # it is ready
+            # Each chunk is packed while the helper works on the one before, and sent before that one's are unpacked.
+            sent, packed = None, b""
             for first, last in waiting:
-                pickle.dump(jobs[first:last], helper.stdin, pickle.HIGHEST_PROTOCOL)
+                chunk = pickle.dumps(jobs[first:last], pickle.HIGHEST_PROTOCOL)
+                packed = b"" if sent is None else _receive(helper, control)
+                helper.stdin.write(chunk)
                 helper.stdin.flush()
-                done[first] = _receive(helper, control)
+                if sent is not None:
+                    done[sent] = pickle.loads(packed)
+                sent = first
+            if sent is not None:
+                done[sent] = pickle.loads(_receive(helper, control))
 
     control.workers.map(work, [None, *helpers])
     return [outcome for first, last in chunks for outcome in done.get(first) or fit_many(jobs[first:last], serial)]
@@ -91,9 +100,11 @@ def fit_batch(jobs: Sequence[Job], helpers: Sequence[Helper], control: Control) 
 
 def _serve_chunks() -> None:
     warm_up()
+    gc.freeze()
+    gc.set_threshold(20_000)  # a chunk's results are many objects, and no garbage
     serial, outcomes = Control(Workers(1)), list[Outcome]()
     while True:  # until the parent ends it, or its pipe closes
-        pickle.dump(outcomes, sys.stdout.buffer)
+        pickle.dump(pickle.dumps(outcomes), sys.stdout.buffer)
         sys.stdout.buffer.flush()
         outcomes = fit_many(pickle.load(sys.stdin.buffer), serial)
 
