@@ -37,6 +37,10 @@ from mixserve.settings import available_cores
 BASELINE = (sys.executable, "-m", "benchmarks.http_baseline")
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 """The baseline's fastest setting for small fits."""
+PEER_LOOPS = {
+    "its defaults": {},
+    'its fastest setting that agrees, `tol=1e-5` and `"diag"`': {"tol": 1e-5, "covariance_type": "diag"},
+}
 
 
 def agree(holds: bool, what: str) -> None:
@@ -87,7 +91,7 @@ def compare_batch(url: str, count: int) -> None:
     samples = [two_normals(200, seed) for seed in range(count)]
     items = [{"id": index, "data": sample} for index, sample in enumerate(samples)]
     ours, body = median_time(url, json_request("/fit/batch", defaults={"components": 2}, items=items), 8)
-    for name, settings in {"its defaults": {}, "`tol=1e-6`": {"tol": 1e-6, "max_iter": 10_000}}.items():
+    for name, settings in PEER_LOOPS.items():
         with threadpool_limits(1):
             started = time.perf_counter()
             fits = [GaussianMixture(2, random_state=0, **settings).fit(sample[:, None]) for sample in samples]

@@ -67,6 +67,7 @@ def open_round(arena: Arena, round: Round) -> None:
         plan[SERIAL] = findings.fresh_starts if plan[ORIGIN] == FRESH else (1 << 30) + findings.starts + index
         findings.fresh_starts += plan[ORIGIN] == FRESH
     round.known, round.target = best_sound(findings), -INF
+    round.home = findings.records + (FIGURES + arena.layout.size)
     if round.known > -INF:
         within_reach = round.known - minimum(_STEPPING_STONE, arena.layout.count)
         round.target = maximum(within_reach, round.worthwhile) - findings.slack

@@ -32,6 +32,10 @@ _CALM_STEPS = 3
 """...for this many steps."""
 _NEAR_SADDLE = 1e-9
 """The most gain to stop at while two components nearly coincide. They may yet part, ever so slowly at first."""
+_HOME = 3.0
+"""A squared distance, in standard errors of the complete data."""
+_FEW = 50.0
+"""A component with fewer observations must come as near as one with this many."""
 _HEADER = 48
 
 
@@ -77,6 +81,8 @@ class Run(Struct):
     target: float
     known: float
     """The log-likelihood of an optimum that a racing run need not find again."""
+    home: Doubles
+    """That optimum's theta."""
     traced: int
     trace: Doubles
 
@@ -233,7 +239,27 @@ def _is_hopeless(layout: Layout, run: Run) -> int:
 
 
 @kernel
-def _is_returning(run: Run, rules: Rules) -> int:
+def _is_near_home(layout: Layout, run: Run) -> int:
+    """In one dimension: within the known optimum's own standard errors, where its likelihood is one smooth hill."""
+    position, stride, squares = run.position, layout.stride, 0.0
+    for k in range(layout.count):
+        nearest = INF
+        for other in range(layout.count):
+            own = 0.0 if layout.members[other].kind == layout.members[k].kind else INF
+            for j in range(1 + layout.members[k].estimated):
+                offset = (position.theta[k * stride + j] - run.home[other * stride + j]) / position.units[
+                    k * stride + j
+                ]
+                own += offset * offset
+            nearest = minimum(own, nearest)
+        squares += nearest * maximum(position.statistics[1 + k * (stride + 1) + MASS], _FEW)
+    return squares < _HOME
+
+
+@kernel
+def _is_returning(layout: Layout, run: Run, rules: Rules) -> int:
+    if layout.dimensions == 1 and 0 < run.known - run.log_likelihood < _HOME and _is_near_home(layout, run):
+        return 1
     foreseen = run.log_likelihood + run.gain
     return bool(absolute(run.gain) < rules.tolerance and absolute(foreseen - run.known) < 0.2 * rules.tolerance)
 
@@ -293,7 +319,7 @@ def advance(layout: Layout, run: Run, rules: Rules) -> None:
         run.calm = run.calm + 1 if calm else 0
         if run.calm >= _CALM_STEPS or (absolute(run.gain) < 1e-8 * goal and not growing and not was_fresh):
             run.status = CONVERGED
-        elif rules.racing and _is_returning(run, rules):
+        elif rules.racing and _is_returning(layout, run, rules):
             run.status = RETURNED
         elif rules.racing and collapses:
             run.status = COLLAPSED

@@ -78,6 +78,7 @@ class Round(Struct):
     """Optima below this log-likelihood are of no interest."""
     target: float
     known: float
+    home: Doubles
     per_thread: int
     """How many trials are worth handing to a thread; 0 if less than one is."""
 
@@ -93,6 +94,8 @@ class Share(Struct):
     begun: int
     known: float
     """The log-likelihood of the best sound optimum so far."""
+    home: Doubles
+    """Its theta."""
 
 
 _as_draft, _as_share = placing(Draft), placing(Share)
@@ -168,6 +171,7 @@ def open_share(layout: Layout, round: Round, memory: Doubles, first: int) -> Sha
     """`memory` holds `share_size` doubles, and was zeroed before its first use."""
     share = _as_share(memory)
     share.round, share.run, share.known = round, open_run(layout, memory + _SHARE_HEADER), round.known
+    share.home = round.home
     share.next, share.last = first, to_int(clip(first + round.per_thread, first + 1, round.count))
     return share
 
@@ -181,13 +185,14 @@ def run_trials(arena: Arena, share: Share, passes: int) -> int:
         if not share.begun:
             _draft_start(arena, plan, record + FIGURES)
             begin_run(layout, run, record + FIGURES, round.target, share.known)
+            run.home = share.home
             share.begun, record[FROM_START] = 1, plan[ORIGIN] == GIVEN
         passes = drive(layout, run, round.rules, arena.shards, arena.count, passes + run.fresh)
         if run.status == RUNNING and not stopping:
             break
         _record(arena, run, record)
-        if record[IS_SOUND] and run.status == CONVERGED:
-            share.known = maximum(share.known, run.log_likelihood)
+        if record[IS_SOUND] and run.status == CONVERGED and run.log_likelihood > share.known:
+            share.known, share.home = run.log_likelihood, record + (FIGURES + layout.size)
         share.next, share.begun = share.next + 1, 0
     return share.last - share.next
 
