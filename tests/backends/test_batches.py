@@ -1,3 +1,4 @@
+import pickle
 import threading
 
 import numpy as np
@@ -29,10 +30,10 @@ def test_helpers_give_the_same_results_and_refusals(helpers, monkeypatch):
     has_refused = threading.Event()
 
     def watched(helper, control):
-        outcomes = receive(helper, control)
-        if outcomes and isinstance(outcomes[-1], InputError):
+        packed = receive(helper, control)
+        if any(isinstance(outcome, InputError) for outcome in pickle.loads(packed)):
             has_refused.set()
-        return outcomes
+        return packed
 
     def slow(chunk, control):
         here.extend(chunk)

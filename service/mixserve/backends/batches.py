@@ -60,11 +60,32 @@ def _chunks(jobs: int, lanes: int) -> Iterator[tuple[int, int]]:
         yield first, (first := first + size)
 
 
-def _receive(helper: Helper, control: Control) -> Any:
+def _receive(helper: Helper, control: Control) -> bytes:
+    """The outcomes of the chunk that it has, still pickled. Before its first chunk, none."""
     assert helper.stdout is not None
     while not select.select([helper.stdout], [], [], _POLL_SECONDS)[0]:
         control.check()
-    return pickle.load(helper.stdout)
+    packed: bytes = pickle.load(helper.stdout)
+    return packed
+
+
+def _feed(
+    helper: Helper, jobs: Sequence[Job], waiting: Iterator[tuple[int, int]], control: Control
+) -> Iterator[tuple[int, list[Outcome]]]:
+    """Each chunk is packed while the helper works on the one before, and sent before that one is unpacked."""
+    assert helper.stdin is not None
+    _receive(helper, control)  # it is ready
+    sent = None
+    for first, last in waiting:
+        chunk = pickle.dumps(jobs[first:last], pickle.HIGHEST_PROTOCOL)
+        packed = b"" if sent is None else _receive(helper, control)
+        helper.stdin.write(chunk)
+        helper.stdin.flush()
+        if sent is not None:
+            yield sent, pickle.loads(packed)
+        sent = first
+    if sent is not None:
+        yield sent, pickle.loads(_receive(helper, control))
 
 
 def fit_batch(jobs: Sequence[Job], helpers: Sequence[Helper], control: Control) -> list[Outcome]:
@@ -77,22 +98,9 @@ def fit_batch(jobs: Sequence[Job], helpers: Sequence[Helper], control: Control) 
     def work(helper: Helper | None) -> None:
         if helper is None:
             done.update((first, fit_many(jobs[first:last], serial)) for first, last in waiting)
-            return
-        with contextlib.suppress(OSError, EOFError, ValueError, pickle.UnpicklingError):
-            assert helper.stdin is not None
-            _receive(helper, control)  # it is ready
-            # Each chunk is packed while the helper works on the one before, and sent before that one's are unpacked.
-            sent, packed = None, b""
-            for first, last in waiting:
-                chunk = pickle.dumps(jobs[first:last], pickle.HIGHEST_PROTOCOL)
-                packed = b"" if sent is None else _receive(helper, control)
-                helper.stdin.write(chunk)
-                helper.stdin.flush()
-                if sent is not None:
-                    done[sent] = pickle.loads(packed)
-                sent = first
-            if sent is not None:
-                done[sent] = pickle.loads(_receive(helper, control))
+        else:
+            with contextlib.suppress(OSError, EOFError, ValueError, pickle.UnpicklingError):
+                done.update(_feed(helper, jobs, waiting, control))
 
     control.workers.map(work, [None, *helpers])
     return [outcome for first, last in chunks for outcome in done.get(first) or fit_many(jobs[first:last], serial)]
