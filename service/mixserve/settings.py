@@ -121,7 +121,7 @@ def variable(setting: str) -> str:
 def refuse_misspellings(environment: Mapping[str, str] = os.environ) -> None:
     """A limit or a key must not go unheeded. Other unknown names pass: Kubernetes sets some for a service's address."""
     known = [*map(variable, Settings.model_fields), variable("cache_dir")]
+    unset = [setting.removeprefix(PREFIX) for setting in known if setting not in environment]
     for name in environment.keys() - known:
-        names = [setting.removeprefix(PREFIX) for setting in known if setting not in environment]
-        if name.startswith(PREFIX) and (meant := difflib.get_close_matches(name.removeprefix(PREFIX), names, 1, 0.85)):
+        if name.startswith(PREFIX) and (meant := difflib.get_close_matches(name.removeprefix(PREFIX), unset, 1, 0.85)):
             raise SettingsError(f"The server does not read {name}. Set {PREFIX}{meant[0]} instead, or unset it.")

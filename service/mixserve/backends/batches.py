@@ -1,6 +1,6 @@
 """Large batches of fits, on processes that live as long as the batch.
 
-Two fifths of a small fit are Python, so threads would mostly take turns. Each process takes a chunk of jobs at a time.
+Nearly half of a small fit is Python, so threads would mostly take turns. Each process takes a chunk of jobs at a time.
 """
 
 import contextlib

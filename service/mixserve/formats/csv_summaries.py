@@ -9,10 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mixserve.core.arrays import Floats
-from mixserve.formats.sums import rows_of_sums
+from mixserve.formats.sums import EDGE_ROWS, rows_of_sums
 from mixserve.formats.table import Table
 
-_EDGE_ROWS = 20
 _MOST_LABELS = 200
 _BARE_LABEL = re.compile(
     rb"(?:(?P<sure>(?:grand|sub)?[ -]?totals?|sum|(?:zwischen)?summe|gesamt|overall|(?:mean|average)(?: value)?|avg"
@@ -48,7 +47,7 @@ class Summaries:
                     self._labels[index] |= {self._count + row: texts[row].as_py() for row in rows}
         self._count += len(columns[0])
         self._top = self._top or columns
-        if self._bottom and len(columns[0]) < _EDGE_ROWS:
+        if self._bottom and len(columns[0]) < EDGE_ROWS:
             columns = [pa.concat_arrays(parts) for parts in zip(self._bottom, columns, strict=True)]
         self._bottom = columns
 
@@ -73,9 +72,9 @@ class Summaries:
 
     def _at_the_edges(self) -> list[int]:
         rows = [row for cells in self._top for row in _labelled_rows(cells, 0)]
-        if self._count > _EDGE_ROWS:
+        if self._count > EDGE_ROWS:
             for cells in self._bottom:
-                start = max(len(cells) - _EDGE_ROWS, 0)
+                start = max(len(cells) - EDGE_ROWS, 0)
                 rows += [self._count - len(cells) + row for row in _labelled_rows(cells, start)]
         return rows
 
@@ -86,7 +85,7 @@ def _is_sure(label: bytes) -> bool:
 
 def _labelled_rows(cells: pa.Array, start: int) -> list[int]:
     """The rows, of those from `start`, that are labelled as a summary. A label that recurs is a category."""
-    labels = cells[start : start + _EDGE_ROWS].view(pa.binary()).to_pylist()
+    labels = cells[start : start + EDGE_ROWS].view(pa.binary()).to_pylist()
     found = {
         row: label
         for row, label in enumerate(labels, start)
@@ -119,7 +118,7 @@ def _sums_up(value: float, run: Floats, label: bytes) -> bool:
 @np.errstate(all="ignore")
 def _is_telling(row: int, labelled: set[int], values: list[Floats]) -> bool:
     """Whether a labelled row stands where a summary does, or holds what one would: the centre, or an extreme."""
-    later = range(row + 1, min(row + 1 + _EDGE_ROWS, len(values[0])))
+    later = range(row + 1, min(row + 1 + EDGE_ROWS, len(values[0])))
     if row == 0 or all(other in labelled or np.isnan([numbers[other] for numbers in values]).all() for other in later):
         return True
     for numbers in values:

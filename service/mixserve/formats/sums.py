@@ -4,7 +4,7 @@ import numpy as np
 
 from mixserve.core.arrays import Floats
 
-_EDGE_ROWS = 20
+EDGE_ROWS = 20
 _SECTION_ROWS = 100_000
 _MOST_SECTIONS = 6
 _SHORTEST_RUN = 3
@@ -56,7 +56,7 @@ def _section_ends(numbers: Floats) -> list[int]:
 
 
 def _grand_total(numbers: Floats) -> list[int]:
-    last = np.fmax(np.abs(numbers[-_EDGE_ROWS:]), 0)
+    last = np.fmax(np.abs(numbers[-EDGE_ROWS:]), 0)
     row = len(numbers) - len(last) + int(last.argmax())
     is_last = np.isnan(numbers[row + 1 :]).all()
     return [row] if _odds(numbers[row], numbers[:row]) * (_AT_THE_END if is_last else 1) >= _SURE else []

@@ -43,11 +43,11 @@ class Ground:
         seen = [piece for piece in sample.pieces if piece.kind != WINDOWS]  # windows come last
         self.evidence_n = sum(map(Piece.total_weight, sample.evidence[: len(seen)])) if sample.noise else summary.n
         self.size = size = sum([piece.size for piece in seen])
-        self.padded = -(-size // BLOCK) * BLOCK
+        padded = -(-size // BLOCK) * BLOCK
         d, shards, evidence = summary.dimensions, sample.pieces.structs, sample.evidence.structs
-        self._table = table = np.zeros((VALUES_ROW + 3 * d, self.padded))
+        self._table = table = np.zeros((VALUES_ROW + 3 * d, padded))
         self.sites = lay_out_sites(
-            table, self.padded, shards, evidence, len(seen), sample.noise > 0, d, summary.mean, summary.scale
+            table, padded, shards, evidence, len(seen), sample.noise > 0, d, summary.mean, summary.scale
         )
         if d > 1:
             (variances, axes), views = _principal_axes(summary), table[VALUES_ROW + d :, :size]

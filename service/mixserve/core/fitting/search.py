@@ -60,7 +60,6 @@ class Search:
         tolerance = TRIAL_TOLERANCE * max(sample.noise, 1.0)
         self._racing = rules_for(options, FAST_CUTOFF, tolerance, _TRIAL_ITERATIONS, racing=True)
         self._records = np.empty((ledger.MOST_KEPT + 1, ledger.FIGURES + 2 * blueprint.size))
-        self._profile_size = blueprint.size + 2 * len(blueprint.members) + ground.padded
         self.findings = ledger.Findings(
             records=self._records,
             width=self._records.shape[1],
@@ -80,6 +79,7 @@ class Search:
             pass_cost=pass_cost(blueprint, sample.pieces),
             findings=self.findings,
         )
+        self._profile_size = compiled.profile_size(self._arena)
 
     @lazy
     def optima(self) -> list[Optimum]:

@@ -8,7 +8,7 @@ _SMALLEST_PIVOT = 1e-14
 
 @kernel
 def copy(source: Doubles, target: Doubles, count: int) -> None:
-    whole = count - count % LANES
+    whole = count & -LANES
     for i in range(0, whole, LANES):
         store(target, i, load(source, i))
     for i in range(whole, count):
@@ -17,7 +17,7 @@ def copy(source: Doubles, target: Doubles, count: int) -> None:
 
 @kernel
 def fill(target: Doubles, count: int, value: float) -> None:
-    whole = count - count % LANES
+    whole = count & -LANES
     for i in range(0, whole, LANES):
         store(target, i, splat(value))
     for i in range(whole, count):

@@ -247,9 +247,8 @@ def _is_near_home(layout: Layout, run: Run) -> int:
         for other in range(layout.count):
             own = 0.0 if layout.members[other].kind == layout.members[k].kind else INF
             for j in range(1 + layout.members[k].estimated):
-                offset = (position.theta[k * stride + j] - run.home[other * stride + j]) / position.units[
-                    k * stride + j
-                ]
+                at = k * stride + j
+                offset = (position.theta[at] - run.home[other * stride + j]) / position.units[at]
                 own += offset * offset
             nearest = minimum(own, nearest)
         squares += nearest * maximum(position.statistics[1 + k * (stride + 1) + MASS], _FEW)
