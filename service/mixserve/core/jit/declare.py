@@ -13,6 +13,8 @@ from mixserve.core.lazy import lazy
 LANES = library.LANES
 BLOCK = 8 * LANES
 """Observations that a pass handles at once: eight registers, enough to hide the latency of a multiply-add."""
+STRIP = BLOCK if LANES == 8 else BLOCK // 2
+"""The part of a block that fills a quarter of the registers, for arithmetic that holds three values at a time."""
 
 Doubles = Annotated[Any, "doubles"]
 Longs = Annotated[Any, "longs"]

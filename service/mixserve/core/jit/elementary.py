@@ -28,10 +28,14 @@ def polynomial(x: Real, coefficients: Sequence[float]) -> Real:
     return first + x * polynomial(x, rest) if rest else first
 
 
-def _doubled(x: Real, near_one: Callable[[Real], Real]) -> Real:
-    """near_one(k)·2^k, for the k that leaves exp(x)/2^k nearest to 1."""
-    shifted = x * (1 / math.log(2)) + _ROUNDER
-    return on_bits("add", near_one(shifted - _ROUNDER), on_bits("shl", shifted, 52))
+def _doublings(x: Real) -> Real:
+    """_ROUNDER + k, for the k that leaves exp(x)/2^k nearest to 1."""
+    return x * (1 / math.log(2)) + _ROUNDER
+
+
+def _doubled(doublings: Real, near_one: Callable[[Real], Real]) -> Real:
+    """near_one(k)·2^k."""
+    return on_bits("add", near_one(doublings - _ROUNDER), on_bits("shl", doublings, 52))
 
 
 @cache
@@ -43,14 +47,16 @@ def _short_exp_terms() -> list[float]:
 
 
 @formula
-def exp_below_one(x: Real) -> Real:
-    """exp, for x from -708 to 0 only. Its error is small beside 1, which is all that a sum of odds needs."""
-    return _doubled(x, lambda k: polynomial(x - k * math.log(2), _short_exp_terms()))
+def exp_below_one(x: Real, cutoff: Real) -> Real:
+    """exp for x up to 0, with an error small beside 1. It is 0 for NaN, and from a little below a cutoff above -708."""
+    doublings = _doublings(x)
+    in_range = _doubled(doublings, lambda k: polynomial(x - k * math.log(2), _short_exp_terms()))
+    return where(doublings >= _doublings(cutoff), in_range, 0.0)  # a test of x would hold more registers
 
 
 @formula
 def exp(x: Real) -> Real:
-    in_range = _doubled(x, lambda k: polynomial(x - k * _LN2_HIGH - k * _LN2_LOW, _EXP_TERMS))
+    in_range = _doubled(_doublings(x), lambda k: polynomial(x - k * _LN2_HIGH - k * _LN2_LOW, _EXP_TERMS))
     return where(x < -708, 0.0, where(x <= 709, in_range, x + INF))
 
 

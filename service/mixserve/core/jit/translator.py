@@ -3,6 +3,7 @@
 import importlib
 import os
 import pkgutil
+import re
 import sys
 
 # The optimizer works on all the kernels together. Numba reads this on import.
@@ -20,7 +21,9 @@ def translate(kernel: Kernel) -> str:
     compile_for_c = numba.cfunc(lowering.signature_of(kernel), error_model="numpy", forceinline=True, _nrt=False)
     compiled = compile_for_c(kernel.function)
     text: str = compiled.inspect_llvm().replace(compiled.native_name, kernel.symbol)
-    return text.replace("noinline", "alwaysinline")  # Numba would keep the body apart from its C wrapper
+    text = text.replace("noinline", "alwaysinline")  # Numba would keep the body apart from its C wrapper
+    # Without a frame pointer, LLVM spills vectors across the borders of cache lines.
+    return re.sub(r"(?m)^(define .*) \{$", r'\1 "frame-pointer"="all" {', text)
 
 
 def main(share: int, shares: int) -> None:

@@ -1,11 +1,13 @@
 """The primitives of formulas. Running a formula on `Value`s writes its LLVM instructions; scalars broadcast."""
 
+import operator
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any, ClassVar
 
 from llvmlite import ir
 
-from mixserve.core.jit.declare import BLOCK, LANES, Doubles, Longs, Real, formula
+from mixserve.core.jit.declare import BLOCK, LANES, STRIP, Doubles, Longs, Real, formula
 
 DOUBLE, LONG, INDEX, BIT = ir.DoubleType(), ir.IntType(64), ir.IntType(32), ir.IntType(1)
 _FUSE = ("contract",)  # the only liberty taken: infinities and NaN keep their meaning
@@ -194,6 +196,11 @@ def splat(x: Real) -> Real:
 
 
 @formula
+def splat_strip(x: Real) -> Real:
+    return Value(lift(x, STRIP))
+
+
+@formula
 def splat_block(x: Real) -> Real:
     return Value(lift(x, BLOCK))
 
@@ -201,6 +208,11 @@ def splat_block(x: Real) -> Real:
 @formula
 def load(pointer: Doubles, index: Real) -> Real:
     return Value(Value.builder.load(_element(pointer, index, LANES), align=8))
+
+
+@formula
+def load_strip(pointer: Doubles, index: Real) -> Real:
+    return Value(Value.builder.load(_element(pointer, index, STRIP), align=8))
 
 
 @formula
@@ -238,6 +250,12 @@ def fold(x: Real, combine: Callable[[Real, Real], Real], width: int = 0) -> Real
 
 
 @formula
+def any_above(x: Real, bound: Real) -> Real:
+    """Register by register: without mask registers, gathering a whole block's conditions costs more than they do."""
+    return any_of(reduce(operator.or_, [part > bound for part in _parts(x, LANES)]))
+
+
+@formula
 def total(x: Real) -> Real:
     return fold(x, Value.__add__)
 
@@ -254,12 +272,17 @@ def add_up(sums: Doubles, index: Real, block: Real) -> None:
 
 
 @formula
-def add_products(sums: Doubles, index: Real, left: Real, right: Real) -> None:
-    """`add_up` of a product, as a chain of fused multiply-adds."""
-    running = load(sums, index)
+def plus_products(running: Real, left: Real, right: Real) -> Real:
+    """One register of sums, after a chain of fused multiply-adds."""
     for a, b in zip(_parts(left, LANES), _parts(right, LANES), strict=True):
         running = running + a * b
-    store(sums, index, running)
+    return running
+
+
+@formula
+def add_products(sums: Doubles, index: Real, left: Real, right: Real) -> None:
+    """`add_up` of a product."""
+    store(sums, index, plus_products(load(sums, index), left, right))
 
 
 @formula
@@ -275,6 +298,12 @@ def address_in(pointer: Doubles) -> Real:
 @formula
 def longs_in(memory: Doubles) -> Longs:
     return Value(Value.builder.bitcast(memory.code, LONG.as_pointer()))
+
+
+def on_stack(count: int) -> Doubles:
+    """Doubles that nothing else points to, so that they can stay in registers."""
+    with Value.builder.goto_entry_block():
+        return Value(Value.builder.alloca(DOUBLE, count))
 
 
 @formula

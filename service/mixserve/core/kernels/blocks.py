@@ -1,15 +1,17 @@
 """The E-step on one block of observations, of any kind. Fitting, judging and evaluating all go through it."""
 
 from mixserve.core.families.base import MOST_PARAMETERS
-from mixserve.core.jit.declare import BLOCK, LANES, Doubles, call, kernel, placing
+from mixserve.core.jit.declare import BLOCK, LANES, STRIP, Doubles, Real, call, formula, kernel, placing
 from mixserve.core.jit.elementary import INF, exp_below_one
 from mixserve.core.jit.vector import (
     absolute,
     among_first,
+    any_above,
     any_of,
     load,
     load_block,
     load_first,
+    load_strip,
     maximum,
     splat_block,
     store,
@@ -140,37 +142,57 @@ def _score(layout: Layout, work: Workspace, kind: int, count: int, theta: Double
 
 
 @kernel
-def _compare_two(work: Workspace, cutoff: float) -> None:
+def _counts(logs: Doubles, tops: Doubles, cutoff: float) -> int:
+    """Whether a component matters to the block. Where it does, the first register mostly shows it."""
+    if any_of(load(logs, 0) - load(tops, 0) > cutoff):
+        return 1
+    return 1 if any_above(load_block(logs, 0) - load_block(tops, 0), cutoff) else 0
+
+
+@formula
+def _compare_two(logs: Doubles, ratios: Doubles, odds: Doubles, cutoff: Real) -> None:
     """The larger of two ratios is 1, so one exponential serves both."""
-    first, second = load_block(work.logs, 0), maximum(load_block(work.logs, BLOCK), -INF)
-    top, lead = maximum(second, first), first - second
-    lesser = where(absolute(lead) < -cutoff, exp_below_one(-absolute(lead)), 0.0)
-    store(work.top, 0, top)
-    store(work.odds, 0, 1 + lesser)
-    store(work.ratios, 0, where(lead > 0, 1.0, lesser))
-    store(work.ratios, BLOCK, where(lead <= 0, 1.0, lesser))
-    work.active[0], work.active[1] = any_of(lead > cutoff), any_of(lead < -cutoff)
+    for i in range(0, BLOCK, STRIP):
+        store(ratios, i, load_strip(logs, i) - maximum(load_strip(logs, BLOCK + i), -INF))
+    for i in range(0, BLOCK, STRIP):
+        lesser = exp_below_one(-absolute(load_strip(ratios, i)), cutoff)
+        store(odds, i, 1 + lesser)
+        lead = load_strip(ratios, i)
+        store(ratios, BLOCK + i, where(lead <= 0, 1.0, lesser))
+        store(ratios, i, where(lead > 0, 1.0, lesser))
+
+
+@kernel
+def _compare_many(work: Workspace, components: int, cutoff: float) -> None:
+    logs, ratios, active, tops = work.logs, work.ratios, work.active, work.top
+    for k in range(components):
+        if active[k]:
+            for i in range(0, BLOCK, STRIP):
+                gap = load_strip(logs, k * BLOCK + i) - load_strip(tops, i)
+                store(ratios, k * BLOCK + i, exp_below_one(gap, cutoff))
+    summed = splat_block(0.0)
+    for k in range(components):  # apart, since the exponential needs all the registers
+        if active[k]:
+            summed += load_block(ratios, k * BLOCK)
+    store(work.odds, 0, maximum(summed, 1.0))  # it is 0 where no component can produce the value
 
 
 @kernel
 def _compare(work: Workspace, components: int, cutoff: float) -> None:
-    logs, ratios, active, tops, odds = work.logs, work.ratios, work.active, work.top, work.odds
+    logs, tops = work.logs, work.top
     top = load_block(logs, 0)
     for k in range(1, components):
         top = maximum(load_block(logs, k * BLOCK), top)
     store(tops, 0, top)
     for k in range(components):
-        gap = load_block(logs, k * BLOCK) - load_block(tops, 0)
-        counts = gap > cutoff
-        active[k] = any_of(counts)
-        if any_of(counts):
-            ratio = where(counts, exp_below_one(gap), 0.0) if components > 1 else where(counts, 1.0, 0.0)
-            store(ratios, k * BLOCK, ratio)
-    summed = splat_block(0.0)
-    for k in range(components):  # apart, since the exponential needs all the registers
-        if active[k]:
-            summed += load_block(ratios, k * BLOCK)
-    store(odds, 0, maximum(summed, 1.0))  # it is 0 where no component can produce the value
+        work.active[k] = _counts(logs + k * BLOCK, tops, cutoff)
+    if components == 1:
+        store(work.ratios, 0, where(absolute(load_block(tops, 0)) < INF, 1.0, 0.0))
+        store(work.odds, 0, splat_block(1.0))
+    elif components == 2:
+        _compare_two(logs, work.ratios, work.odds, cutoff)
+    else:
+        _compare_many(work, components, cutoff)
 
 
 @kernel
@@ -181,9 +203,6 @@ def expect(layout: Layout, work: Workspace, shard: Shard, first: int, theta: Dou
         column = shard.values + (j * shard.column_step + first)
         stage(column, count, column[count - 1], work.staged + j * BLOCK)
     _score(layout, work, kind, count, theta)
-    if layout.count == 2:
-        _compare_two(work, cutoff)
-    else:
-        _compare(work, layout.count, cutoff)
+    _compare(work, layout.count, cutoff)
     store(work.scale, 0, load_block(work.weights, 0) / load_block(work.odds, 0))
     return count

@@ -5,9 +5,19 @@ constant, and the conditional covariance joins the second moments: the exact lik
 """
 
 from mixserve.core.families.special import LOG_2PI
-from mixserve.core.jit.declare import BLOCK, LANES, Doubles, kernel
+from mixserve.core.jit.declare import BLOCK, LANES, STRIP, Doubles, kernel
 from mixserve.core.jit.elementary import exp, log
-from mixserve.core.jit.vector import add_products, add_up, load_block, splat_block, store, to_int, where
+from mixserve.core.jit.vector import (
+    add_products,
+    add_up,
+    load_block,
+    load_strip,
+    splat_block,
+    splat_strip,
+    store,
+    to_int,
+    where,
+)
 from mixserve.core.kernels.linear import accumulate, cholesky, copy, fill, solve_lower, solve_upper
 from mixserve.core.kernels.structs import CENTRED, MASS, Layout
 
@@ -47,48 +57,43 @@ def prepare_gaps(layout: Layout, prepared: Doubles) -> None:
 
 
 @kernel
-def _paired(layout: Layout) -> int:
-    """How many dimensions go two at a time, which halves the loads. It takes AVX-512's 32 registers."""
-    d = layout.dimensions
-    return d - d % 2 if d >= _PAIRED_FROM and LANES == 8 and not layout.diagonal else 0
-
-
-@kernel
 def score_rows(layout: Layout, rows: Doubles, prepared: Doubles, logs: Doubles, centred: Doubles) -> None:
-    d, diagonal = layout.dimensions, layout.diagonal
-    mean, factor = prepared + 1, prepared + (1 + d)
-    distance, paired = splat_block(0.0), _paired(layout)
-    for i in range(0, paired, 2):
-        following = factor + (i + 1)
-        store(centred, i * BLOCK, load_block(rows, i * BLOCK) - mean[i])
-        store(centred, (i + 1) * BLOCK, load_block(rows, (i + 1) * BLOCK) - mean[i + 1])
-        z, next_z = splat_block(0.0), following[i + 1] * load_block(centred, (i + 1) * BLOCK)
-        for j in range(i + 1):
-            column = load_block(centred, j * BLOCK)
-            z, next_z = z + factor[j] * column, next_z + following[j] * column
-        distance += z * z + next_z * next_z
-        factor = following + (i + 2)
-    for i in range(paired, d):
-        column = load_block(rows, i * BLOCK) - mean[i]
-        earlier = 0 if diagonal else i
-        z = factor[earlier] * column
-        for j in range(earlier):
-            z += factor[j] * load_block(centred, j * BLOCK)
-        if not diagonal and i + 1 < d:
-            store(centred, i * BLOCK, column)
-        distance += z * z
-        factor = factor + (earlier + 1)
-    store(logs, 0, prepared[0] - 0.5 * distance)
+    """W's rows go two at a time, which halves the loads."""
+    d, mean = layout.dimensions, prepared + 1
+    alone = d if layout.diagonal else d & 1
+    for first in range(0, BLOCK, STRIP):
+        strip, factor, distance = rows + first, prepared + (1 + d), splat_strip(0.0)
+        for i in range(alone):
+            column = load_strip(strip, i * BLOCK) - mean[i]
+            if alone < d:
+                store(centred, 0, column)
+            z = factor[i] * column
+            distance += z * z
+        factor = factor + alone
+        for i in range(alone, d, 2):
+            following, column = factor + (i + 1), load_strip(strip, i * BLOCK) - mean[i]
+            next_column = load_strip(strip, (i + 1) * BLOCK) - mean[i + 1]
+            if i + 2 < d:
+                store(centred, i * STRIP, column)
+                store(centred, (i + 1) * STRIP, next_column)
+            z, next_z = factor[i] * column, following[i + 1] * next_column + following[i] * column
+            for j in range(i):
+                column = load_strip(centred, j * STRIP)
+                z, next_z = z + factor[j] * column, next_z + following[j] * column
+            distance = distance + z * z + next_z * next_z
+            factor = following + (i + 2)
+        store(logs, first, prepared[0] - 0.5 * distance)
 
 
 @kernel
 def add_rows(
-    layout: Layout, rows: Doubles, prepared: Doubles, ratios: Doubles, scale: Doubles, sums: Doubles, centred: Doubles
+    layout: Layout, rows: Doubles, prepared: Doubles, shares: Doubles, sums: Doubles, centred: Doubles
 ) -> None:
     d, diagonal = layout.dimensions, layout.diagonal
-    share, second = load_block(ratios, 0) * load_block(scale, 0), sums + (CENTRED + d) * LANES
+    share, second = load_block(shares, 0), sums + (CENTRED + d) * LANES
     add_up(sums, MASS * LANES, share)
-    paired = _paired(layout)
+    # Two dimensions at a time halve the loads, but only with 32 registers is that a gain.
+    paired = d - d % 2 if d >= _PAIRED_FROM and STRIP == BLOCK and not diagonal else 0
     for i in range(0, paired, 2):
         following = second + (i + 1) * LANES
         store(centred, i * BLOCK, load_block(rows, i * BLOCK) - prepared[1 + i])
@@ -103,15 +108,12 @@ def add_rows(
             add_products(following, j * LANES, next_weighted, column)
         second = following + (i + 2) * LANES
     for i in range(paired, d):
-        column = load_block(rows, i * BLOCK) - prepared[1 + i]
-        weighted = share * column
+        column, earlier = load_block(rows, i * BLOCK) - prepared[1 + i], 0 if diagonal else i
+        store(centred, earlier * BLOCK, column)
+        weighted = load_block(shares, 0) * column
         add_up(sums, (CENTRED + i) * LANES, weighted)
-        earlier = 0 if diagonal else i
-        add_products(second, earlier * LANES, weighted, column)
-        for j in range(earlier):
+        for j in range(earlier + 1):
             add_products(second, j * LANES, weighted, load_block(centred, j * BLOCK))
-        if not diagonal and i + 1 < d:
-            store(centred, i * BLOCK, column)
         second = second + (earlier + 1) * LANES
 
 

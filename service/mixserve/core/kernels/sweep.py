@@ -5,7 +5,6 @@ from mixserve.core.jit.declare import BLOCK, LANES, Doubles, Longs, Real, call, 
 from mixserve.core.jit.elementary import INF, exp, log, log1p, log_in_range
 from mixserve.core.jit.vector import (
     Value,
-    add_products,
     add_up,
     allocate,
     any_of,
@@ -15,6 +14,7 @@ from mixserve.core.jit.vector import (
     load_first,
     maximum,
     minimum,
+    plus_products,
     release,
     splat,
     splat_block,
@@ -79,17 +79,26 @@ def _add_log_likelihood(work: Workspace, count: int, plain: int, sign: float) ->
 
 
 @kernel
+def _drop_unshared(ratios: Doubles, scale: Doubles, scores: Doubles) -> None:
+    """Where a component has no share, its score may be infinite or NaN."""
+    for i in range(0, BLOCK, LANES):
+        store(scores, i, where(load(ratios, i) * load(scale, i) > 0, load(scores, i), 0.0))
+
+
+@kernel
 def _add_scores(layout: Layout, work: Workspace, is_window: int) -> None:
-    scale, sums, scores, ratios = load_block(work.scale, 0), work.sums + LANES, work.scores, work.ratios
+    sums, scores, ratios, scale = work.sums + LANES, work.scores, work.ratios, work.scale
+    sign = -1.0 if is_window else 1.0
     for k in range(layout.count):
         if work.active[k]:
-            share = load_block(ratios, k * BLOCK) * scale
+            share = load_block(ratios, k * BLOCK) * load_block(scale, 0)
             add_up(sums, (WINDOW_MASS if is_window else MASS) * LANES, share)
-            counts = share > 0  # elsewhere a score may be NaN
-            if is_window:
-                share = -share
             for j in range(layout.members[k].estimated):
-                add_products(sums, (CENTRED + j) * LANES, share, where(counts, load_block(scores, j * BLOCK), 0.0))
+                found = plus_products(splat(0.0), share, load_block(scores, j * BLOCK))
+                if any_of(found != found):
+                    _drop_unshared(ratios + k * BLOCK, scale, scores + j * BLOCK)
+                    found = plus_products(splat(0.0), share, load_block(scores, j * BLOCK))
+                add_up(sums, (CENTRED + j) * LANES, sign * found)
         sums, scores = sums + (UNIVARIATE_STRIDE + 1) * LANES, scores + MOST_PARAMETERS * BLOCK
 
 
@@ -98,13 +107,13 @@ def _add_moments(layout: Layout, work: Workspace, has_gaps: int) -> None:
     d = layout.dimensions
     for k in range(layout.count):
         if work.active[k]:
-            sums, ratios = work.sums + (1 + k * (layout.stride + 1)) * LANES, work.ratios + k * BLOCK
+            sums, shares = work.sums + (1 + k * (layout.stride + 1)) * LANES, work.ratios + k * BLOCK
             rows, spare = work.staged, work.spare
+            store(shares, 0, load_block(shares, 0) * load_block(work.scale, 0))
             if has_gaps:
-                store(work.logs, 0, load_block(ratios, 0) * load_block(work.scale, 0))
-                rows = complete_rows(layout, work, k, work.logs, sums + (CENTRED + d) * LANES)
+                rows = complete_rows(layout, work, k, shares, sums + (CENTRED + d) * LANES)
                 spare = rows + (d + 1) * BLOCK
-            add_rows(layout, rows, work.prepared + k * work.prepared_stride, ratios, work.scale, sums, spare)
+            add_rows(layout, rows, work.prepared + k * work.prepared_stride, shares, sums, spare)
 
 
 @kernel

@@ -7,7 +7,7 @@ from mixserve.core.families import FAMILIES
 from mixserve.core.families.base import REAL_LINE, Family, Formulas
 from mixserve.core.jit.declare import BLOCK, LANES, Doubles, Kernel, Real, formula
 from mixserve.core.jit.elementary import INF
-from mixserve.core.jit.vector import any_of, floor, load, splat, store, where
+from mixserve.core.jit.vector import any_of, floor, load, on_stack, splat, store, where
 from mixserve.core.kernels.structs import CONSTANTS_SIZE, INFORMATION
 
 LOW, HIGH = CONSTANTS_SIZE - 2, CONSTANTS_SIZE - 1
@@ -31,6 +31,14 @@ def _read(pointer: Doubles, count: int) -> list[Real]:
 def _write(pointer: Doubles, values: tuple[Real, ...], first: int = 0) -> None:
     for index, value in enumerate(values, first):
         pointer[index] = value
+
+
+@formula
+def _held(constants: Doubles) -> Doubles:
+    """A copy that a loop need not read again after each store."""
+    copy = on_stack(CONSTANTS_SIZE)
+    _write(copy, tuple(_read(constants, CONSTANTS_SIZE)))
+    return copy
 
 
 def _build(family: Family, formulas: Formulas) -> FamilyKernels:
@@ -93,8 +101,9 @@ def _build(family: Family, formulas: Formulas) -> FamilyKernels:
         write_constants(theta, out)
 
     def density(x: Doubles, count: int, constants: Doubles, log_weight: float, logs: Doubles, scores: Doubles) -> None:
+        held = _held(constants)
         for i in range(0, count, LANES):
-            write_density(load(x, i), constants, log_weight, logs + i, scores + i)
+            write_density(load(x, i), held, log_weight, logs + i, scores + i)
 
     def tails(x: Doubles, count: int, constants: Doubles, below: Doubles, above: Doubles) -> None:
         for i in range(0, count, LANES):
