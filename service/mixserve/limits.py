@@ -4,15 +4,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic import ByteSize
 
 from mixserve.core.data import Data
 from mixserve.core.errors import InputError
+from mixserve.core.models.entries import DEFAULT_COUNTS
 from mixserve.core.options import FitOptions
+from mixserve.formats.errors import TooLarge
 from mixserve.settings import Settings, variable
 
 Components = int | Sequence[Mapping[str, Any]] | None
 
-_DEFAULT_MAX_COUNT = 9
+_DEFAULT_MAX_COUNT = DEFAULT_COUNTS[-1]
 _RESULT_BYTES = 4000
 """A fit result as Python objects, without its parameters."""
 
@@ -22,6 +25,19 @@ def check_limit(amount: float, settings: Settings, setting: str, what: str, poin
     if amount > limit:
         detail = f"{amount:,.15g} {what} are past this server's limit of {limit:,.15g}."
         raise InputError(f"{detail} Ask for fewer, or have the operator raise {variable(setting)}.", pointer)
+
+
+def check_memory(size: float, most: float) -> None:
+    if size > most:
+        needed, allowed = (ByteSize(amount).human_readable(decimal=True, separator=" ") for amount in (size, most))
+        detail = f"This needs about {needed} of memory, and one request may use {allowed}."
+        raise TooLarge(f"{detail} Ask for less, or have the operator raise MIXSERVE_MEMORY.")
+
+
+def default_components(settings: Settings) -> Components:
+    """`data` alone is a whole request, however low the limit."""
+    most = settings.max_components
+    return None if most >= _DEFAULT_MAX_COUNT else [{"family": "normal", "min_count": 1, "max_count": most}]
 
 
 def shape_of(data: Data) -> tuple[int, int]:

@@ -22,6 +22,7 @@ from mixserve.limits import (
     check_limit,
     check_model,
     check_response,
+    default_components,
     most_components,
     shape_of,
 )
@@ -95,7 +96,7 @@ def fit_normal(request: requests.NormalRequest, context: Context) -> Result:
 
 def fit_mixture(request: requests.MixtureRequest, context: Context) -> Result:
     if isinstance(request.data, Dataset):
-        components = _components(request)
+        components = _components(request, context.settings)
         run = partial(core.fit_mixture, components=components)
         return _fit_dataset(request, request.data, most_components(components), run, context)
     fit = _prepare(request, context.settings)
@@ -247,13 +248,14 @@ class _Fit:
 
 def _prepare(request: requests.MixtureRequest, settings: Settings) -> _Fit:
     loaded, options = load(request), _options(request, settings)
-    components = _components(request)
+    components = _components(request, settings)
     size = check_fit(shape_of(loaded.data), most_components(components), options, settings)
     return _Fit(loaded, (loaded.data, components, options), size)
 
 
-def _components(request: requests.MixtureRequest) -> Components:
-    asked = request.components
+def _components(request: requests.MixtureRequest, settings: Settings) -> Components:
+    if (asked := request.components) is None:
+        return default_components(settings)
     return [plain(entry) for entry in asked] if isinstance(asked, list) else asked
 
 

@@ -211,3 +211,15 @@ def test_the_options_of_a_table_are_explained(client, path, words):
 
 def test_a_flattened_table_with_no_type_is_told_of_data_binary(client):
     assert "--data-binary" in refusal(client.post("/fit/normal", content="g,xa,1a,2"), 400)["detail"]
+
+
+@pytest.mark.parametrize("most", [1, 3])
+def test_data_alone_are_a_whole_request_under_a_low_limit_on_components(make_client, most):
+    result = make_client(max_components=most).post("/fit/mixture", json={"data": [1, 2, 3, 11, 12, 13]}).json()
+    assert max(sum(candidate["counts"]) for candidate in result["candidates"]) == most
+    assert len(result["model"]["components"]) == min(most, 2)
+
+
+def test_a_tiny_memory_budget_is_named_in_its_own_units(make_client):
+    detail = refusal(make_client(memory=2000).post("/fit/mixture", json={"data": DATA}), 413)["detail"]
+    assert "may use 2.0 KB" in detail

@@ -17,7 +17,7 @@ from typing import TypeVar
 
 from mixserve.core.control import Control, Workers
 from mixserve.core.errors import Cancelled, InputError
-from mixserve.formats.errors import TooLarge
+from mixserve.limits import check_memory
 from mixserve.problems import Unavailable
 from mixserve.settings import Settings
 
@@ -42,11 +42,7 @@ class Memory:
 
     def resize(self, held: int, wanted: int) -> None:
         ceiling = self.budget * (LARGE_SHARE if wanted > SMALL_MEMORY else 1)
-        if wanted > ceiling:
-            raise TooLarge(
-                f"This request needs about {wanted / 1e6:,.0f} MB of memory, and the server has {ceiling / 1e6:,.0f} "
-                "MB for one. Ask for less, or have the operator raise MIXSERVE_MEMORY."
-            )
+        check_memory(wanted, ceiling)
         with self._lock:
             if wanted > held and self.reserved - held + wanted > ceiling:
                 raise Unavailable("Other requests are using the server's memory. Try again shortly.")

@@ -16,6 +16,7 @@ from mixserve.formats import result_tables
 from mixserve.formats.errors import TooLarge, Unreadable
 from mixserve.formats.json_writer import JSON, write_json
 from mixserve.formats.tables import media_type_of, write_table
+from mixserve.limits import check_memory
 from mixserve.plots import FORMATS
 from mixserve.schemas import requests
 from mixserve.schemas.base import Schema
@@ -71,11 +72,7 @@ class Local:
         raise KeyboardInterrupt
 
     def _reserve(self, size: int) -> None:
-        if size > (memory := self._context.settings.memory):
-            raise TooLarge(
-                f"This needs about {size / 1e6:,.0f} MB of memory, and {memory / 1e6:,.0f} MB may be used. "
-                "Ask for less, or raise MIXSERVE_MEMORY."
-            )
+        check_memory(size, self._context.settings.memory)
 
 
 def _settings() -> Settings:
