@@ -17,7 +17,14 @@ def test_variables_are_read():
 
 @pytest.mark.parametrize(
     "name, text",
-    [("THREADS", "0"), ("MEMORY", "lots"), ("API_KEYS", ""), ("API_KEYS", " , "), ("CORS_ORIGINS", "lab.example/")],
+    [
+        ("THREADS", "0"),
+        *(("MEMORY", size) for size in ("lots", "60%", "512")),
+        ("MAX_BODY_SIZE", "1,000"),
+        ("API_KEYS", ""),
+        ("API_KEYS", " , "),
+        ("CORS_ORIGINS", "lab.example/"),
+    ],
 )
 def test_a_bad_variable_is_named(name, text):
     with pytest.raises(SettingsError, match=f"MIXSERVE_{name}"):

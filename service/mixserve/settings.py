@@ -48,6 +48,18 @@ def _split(value: Any) -> Any:
     return [word.strip() for word in value.split(",") if word.strip()] if isinstance(value, str) else value
 
 
+def _bytes(value: Any) -> int:
+    if not re.fullmatch(r"\s*[\d.]+\s*[a-zA-Z]*\s*", str(value)):  # pydantic would read 60% as 60, and 1,000 as 1
+        raise ValueError("a size is written like 512MB or 2GiB")
+    return TypeAdapter(ByteSize).validate_python(value)
+
+
+def _enough_memory(size: int) -> int:
+    if size < 10**6:
+        raise ValueError("no request fits in under 1MB; a size is written like 512MB or 2GiB")
+    return size
+
+
 def _some_keys(keys: tuple[str, ...]) -> tuple[str, ...]:
     if not keys:  # a secret that failed to load must not open the service
         raise ValueError("it is set, but holds no key")
@@ -61,7 +73,7 @@ def _origins(origins: tuple[str, ...]) -> tuple[str, ...]:
 
 
 Words = Annotated[tuple[str, ...], BeforeValidator(_split)]
-Size = Annotated[int, BeforeValidator(TypeAdapter(ByteSize).validate_python), Field(gt=0)]
+Size = Annotated[int, BeforeValidator(_bytes), Field(gt=0)]
 Count = Annotated[int, Field(ge=1)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -86,7 +98,9 @@ class Settings(BaseModel):
     max_run_time: Seconds = 900
 
     threads: Count = Field(default_factory=available_cores)
-    memory: Size = Field(default_factory=lambda: available_memory() * 6 // 10)
+    memory: Annotated[Size, AfterValidator(_enough_memory)] = Field(
+        default_factory=lambda: available_memory() * 6 // 10
+    )
     max_queue: int = Field(default=32, ge=0)
     max_quick_queue: int = Field(default=256, ge=0)
     queue_timeout: Seconds = 60

@@ -220,6 +220,6 @@ def test_data_alone_are_a_whole_request_under_a_low_limit_on_components(make_cli
     assert len(result["model"]["components"]) == min(most, 2)
 
 
-def test_a_tiny_memory_budget_is_named_in_its_own_units(make_client):
-    detail = refusal(make_client(memory=2000).post("/fit/mixture", json={"data": DATA}), 413)["detail"]
-    assert "may use 2.0 KB" in detail
+def test_a_small_memory_budget_is_named_exactly(make_client):
+    detail = refusal(make_client(memory=1_400_000).post("/fit/mixture", json={"data": DATA * 50_000}), 413)["detail"]
+    assert "may use 1.4 MB" in detail

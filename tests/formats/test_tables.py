@@ -5,6 +5,7 @@ import io
 import subprocess
 import sys
 from decimal import Decimal
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -143,6 +144,68 @@ def test_the_arrow_file_format_is_read_too():
     with pa.ipc.new_file(file, pa.schema({"x": pa.int64()})) as writer:
         writer.write_table(pa.table({"x": [1, 2]}))
     assert read_table(file.getvalue(), ARROW, Roles(), 10_000).data.values.tolist() == [1, 2]
+
+
+def arrow_file(table, compression=None):
+    file = io.BytesIO()
+    with pa.ipc.new_file(file, table.schema, options=pa.ipc.IpcWriteOptions(compression=compression)) as writer:
+        writer.write_table(table)
+    return file.getvalue()
+
+
+def test_an_arrow_file_is_read_by_its_footer():
+    """Polars writes the first schema without the prefix that a stream needs."""
+    body = arrow_file(pa.table({"x": [1.5, 2.5]}))
+    at = body.index(b"\xff" * 4)
+    assert read_table(body[:at] + b"\4" * 8 + body[at + 8 :], ARROW, Roles(), 1 << 20).data.values.tolist() == [
+        1.5,
+        2.5,
+    ]
+
+
+def test_an_arrow_file_that_unpacks_huge_is_refused():
+    labels = pa.array(["a" * 2_000_000]).dictionary_encode()
+    for table in (pa.table({"x": np.zeros(10**6)}), pa.table({"x": [1.0], "g": labels})):
+        with pytest.raises(TooLarge, match="unpacks"):
+            read_table(arrow_file(table, "zstd"), ARROW, Roles(), 1 << 20)
+
+
+def test_no_damaged_byte_of_an_arrow_file_gives_another_error():
+    body, refused = arrow_file(pa.table({"x": [1.5, 2], "g": pa.array(["a", "b"]).dictionary_encode()}), "lz4"), 0
+    for at in range(len(body)):
+        for damage in (b"\0", b"\x7f", b"\xff"):
+            try:
+                read_table(body[:at] + damage + body[at + 1 :], ARROW, Roles(group_by="g"), 1 << 20)
+            except (InputError, Unreadable, TooLarge):
+                refused += 1
+    assert refused > 100
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pa.array(["7", "3", "7"], pa.string_view()),
+        pa.DictionaryArray.from_arrays(pa.array([1, 0, 1], pa.uint32()), pa.array(["3", "7"], pa.string_view())),
+        pa.array([Decimal(7), Decimal(3), Decimal(7)], pa.decimal32(3, 0)),
+    ],
+)
+def test_labels_of_newer_types_make_groups(labels):
+    groups = read({"g": labels, "x": [1, 2, 3]}, ARROW, group_by="g").groups()
+    assert [(name, data.values.tolist()) for name, data in groups] == [("7", [1, 3]), ("3", [2])]
+
+
+@typed_formats
+def test_uuids_make_groups(form):
+    labels = pa.array([UUID(int=7).bytes, None, UUID(int=7).bytes], pa.uuid())
+    assert read({"g": labels, "x": [1, 2, 3]}, form, group_by="g").group_names == [str(UUID(int=7)), ""]
+
+
+def test_views_of_one_long_label_count_in_full():
+    one = pa.array(["a" * 10_000], pa.string_view())
+    views = pa.py_buffer(one.buffers()[1].to_pybytes()[:16] * 1000)
+    labels = pa.Array.from_buffers(pa.string_view(), 1000, [None, views, one.buffers()[2]])
+    with pytest.raises(TooLarge):
+        read_table(encode({"g": labels, "x": np.ones(1000)}, ARROW), ARROW, Roles(group_by="g"), 1 << 20)
 
 
 @typed_formats

@@ -5,11 +5,12 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 
-from mixserve.core.arrays import Floats
+from mixserve.core.arrays import Floats, Integers
 from mixserve.core.control import Control
 from mixserve.core.data import Data
 from mixserve.core.errors import InputError
@@ -134,6 +135,7 @@ def _find(names: list[str], name: str, role: str) -> int:
         raise InputError(f"The table has {len(found)} columns named {quote(name)}. Rename all but one.", f"/{role}")
     if not found:
         mend = " To name several, repeat `columns`." if role == "columns" and "," in name else ""
+        mend += " Save the file as UTF-8." * any("\ufffd" in other for other in names)
         known = listing([quote(other) for other in names])
         raise InputError(f"The table has no column {quote(name)}. Its columns are {known}.{mend}", f"/{role}")
     return found[0]
@@ -153,8 +155,9 @@ def _value_columns(source: Source, names: list[str], roles: Roles, taken: set[in
         return wanted, {}
     free = [index for index in range(len(names)) if index not in taken]
     left_out = {index: declared for index in free if (declared := source.other_type(index))}
-    for index in free:
-        if len(free) > 1 and _ROW_NUMBERS.fullmatch(source.names[index]) and (index == 0 or source.names[index]):
+    first_named = next((index for index, name in enumerate(source.names) if name), 1)
+    for index in free if len(free) > 1 else ():
+        if _ROW_NUMBERS.fullmatch(source.names[index]) and (index < first_named or source.names[index]):
             left_out[index] = "unnamed, so taken for row labels"
     return [index for index in free if index not in left_out], left_out
 
@@ -198,6 +201,17 @@ def _pack(block: Floats, kept: list[_Column], rows: int) -> Floats:
     return flat[:rows] if len(kept) == 1 else flat[: len(kept) * rows].reshape(len(kept), rows).T
 
 
+def _labels(cells: pa.Array) -> tuple[list[str | None], Integers]:
+    """Those in use, in order of first appearance; and each cell's place among them."""
+    is_uuid = cells.type == pa.uuid()
+    cells = cells.storage if is_uuid else cells.cast(pa.string()) if pa.types.is_decimal(cells.type) else cells
+    encoded = cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
+    seen = encoded.indices.dictionary_encode(null_encoding="encode")
+    labels = encoded.dictionary.cast(pa.large_binary() if is_uuid else pa.large_string()).take(seen.dictionary)
+    texts = [label and str(UUID(bytes=label)) for label in labels.to_pylist()] if is_uuid else labels.to_pylist()
+    return texts, seen.indices.to_numpy()
+
+
 class _Groups:
     def __init__(self, max_rows: int) -> None:
         self.codes: dict[str, int] = {}
@@ -205,18 +219,16 @@ class _Groups:
 
     def add(self, cells: pa.Array, start: int) -> None:
         try:
-            encoded = cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
-            # Encoding the indices again keeps only the labels in use, in order of first appearance.
-            seen = encoded.indices.dictionary_encode(null_encoding="encode")
-            labels = encoded.dictionary.take(seen.dictionary).cast(pa.large_string()).to_pylist()
+            labels, codes_of_rows = _labels(cells)
         except (pa.ArrowException, UnicodeDecodeError):
+            mend = "Save the file as UTF-8" if pa.types.is_string(cells.type) else "Store it as text"
             raise InputError(
-                "The `group_by` column must hold numbers, dates or UTF-8 text. Save the file as UTF-8.", "/group_by"
+                f"The `group_by` column must hold numbers, dates or UTF-8 text. {mend}.", "/group_by"
             ) from None
         codes = [self.codes.setdefault(unicodedata.normalize("NFC", label or ""), len(self.codes)) for label in labels]
         if len(self.codes) > MAX_GROUPS:
             raise TooLarge(f"The `group_by` column has over {MAX_GROUPS:,} different values. Send fewer groups.")
-        self.of_row[start : start + len(cells)] = np.array(codes, np.int64)[seen.indices.to_numpy()]
+        self.of_row[start : start + len(cells)] = np.array(codes, np.int64)[codes_of_rows]
 
     def warnings(self) -> list[dict[str, str]]:
         message = "Some rows have no value in the `group_by` column. They form the group with the empty id."

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from mixserve.core.errors import InputError
@@ -21,9 +21,12 @@ LONE = "\x1f"
 PADDING = ' \t"\u00a0\ufeff\u200b\x1a'
 LINE_TOO_LONG = "The file has a line of over 1 MB. Send one observation a line, with curl --data-binary."
 
-_SHEET_ERROR = "#N/A|#[A-Z/0]+[!?]"
+_SHEET_ERROR = r"#N/[A-Z]|#NV\b|#[¡¿]?[A-ZÀ-ÝА-Я/0]+[!?]"
+_SHEET_CELL = re.compile(r"#[^\sa-z0-9]+")
+"""Below the column names, a cell like ###### or #NAMN is a spreadsheet's, and no comment."""
 _COMMENT = re.compile(f"(?!{_SHEET_ERROR})#(?![0-9])")
 _NEVER_A_NAME = re.compile(f"|NA|{_SHEET_ERROR}|(?i:n/a|null|none)|[-?.０-９．－]+")
+_SPACED_THOUSANDS = re.compile(r"[-+−]?\d{1,3}( \d{3})+([.,]\d+)?")
 _SAMPLE_ROWS = 60
 _SAMPLE_CELLS = 2000
 _NOT_CSV = {
@@ -94,7 +97,7 @@ def ragged(row: Row, width: int) -> InputError:
 def is_remark(row: Row) -> bool:
     """Whether a row as wide as the table is a comment. One that may as well be data is refused."""
     first, *rest = (cell.strip(PADDING) for cell in row.cells)
-    if not (row.is_comment() or (first.startswith("#") and is_number(first[1:]))):
+    if _SHEET_CELL.fullmatch(first) or not (row.is_comment() or (first.startswith("#") and is_number(first[1:]))):
         return False
     if any(map(is_number, rest)):
         raise InputError(
@@ -118,7 +121,7 @@ def find_layout(head: bytes, wanted: Sequence[str]) -> Layout:
     if not rows:
         raise NoRows("The file has no rows. Send a table of numbers.", "/data")
     asked = {fold(name) for name in wanted}
-    header, first, width = _find_header(rows, asked)
+    header, first, width = _find_header(_with_row_names(rows, separator, lines), asked)
     if width == 1:
         separator = LONE
     elif separator == "," and _is_one_column(text, header, first, asked):
@@ -165,6 +168,26 @@ def _holds_numbers(row: Row) -> bool:
     return not row.is_comment() and any(map(looks_like_number, row.cells))
 
 
+def _split_by_spaces(text: str) -> list[Row] | None:
+    """As NumPy and R write by default. Spaces may also lie before a unit, as in 12 kg, or within 1 234."""
+    try:
+        rows = _sample(text, " ")
+    except (InputError, TooLarge):
+        return None
+    numeric = [row.cells[: row.extent()] for row in rows if _holds_numbers(row)]
+    names = [row for row in takewhile(lambda row: not _holds_numbers(row), rows) if not row.is_comment()][-1:]
+    if any("," in cell for row in names for cell in row.cells):
+        return None
+    words_are_quoted = text.count('"') >= 2 * len(rows) and "," not in text
+    split = [
+        cells
+        for cells in numeric
+        if len(cells) > 1 and (words_are_quoted or all(cell == "NA" or is_number(cell) for cell in cells))
+    ]
+    is_plain = 2 * len(split) > len(numeric) and not all(_SPACED_THOUSANDS.fullmatch(" ".join(c)) for c in split)
+    return rows if is_plain else None
+
+
 def _find_separator(text: str) -> tuple[str, list[Row]]:
     """The separator that sets the most digits free. On a tie the comma loses, as it has other uses."""
     samples, failures = {}, []
@@ -173,6 +196,8 @@ def _find_separator(text: str) -> tuple[str, list[Row]]:
             samples[separator] = _sample(text, separator)
         except InputError as failure:
             failures.append(failure)
+    if " " in text and samples.keys() <= {","} and (spaced := _split_by_spaces(text)):
+        samples[" "] = spaced
     if not samples:
         raise failures[0]
     last_line = min((rows[-1].line for rows in samples.values() if rows), default=0)
@@ -185,6 +210,23 @@ def _find_separator(text: str) -> tuple[str, list[Row]]:
         return samples.popitem()
     best = max(samples, key=score)
     return best, samples[best]
+
+
+def _with_row_names(rows: list[Row], separator: str, lines: list[bytes]) -> list[Row]:
+    """R's write.table leaves out the cell above its row names. This puts it in."""
+    at = next((at for at, row in enumerate(rows) if _holds_numbers(row)), 0)
+    above, first, labels = rows[at - 1], rows[at], [row.cells[0] for row in rows[at:]]
+    is_short = at and len(above.cells) + 1 == len(first.cells) and above.last_line + 1 == first.line
+    if not is_short or above.is_comment() or not all(row.cells[-1] for row in rows[at:]):
+        return rows
+    line = lines[first.line - 1]
+    is_quoted_alone = re.match(rb'"\d+"', line) and line.count(b'"') < 2 * len(first.cells)
+    are_words = len(above.cells) > 1 and not any(map(looks_like_number, labels))
+    do_count = len(labels) > 1 and labels == [str(number + 1) for number in range(len(labels))]
+    # A cell too many may also come from a decimal comma.
+    if len(set(labels)) == len(labels) and (is_quoted_alone or (separator != "," and (are_words or do_count))):
+        return [*rows[: at - 1], above._replace(cells=["", *above.cells]), *rows[at:]]
+    return rows
 
 
 def _find_header(rows: list[Row], wanted: set[str]) -> tuple[Row | None, Row, int]:
@@ -200,10 +242,11 @@ def _find_header(rows: list[Row], wanted: set[str]) -> tuple[Row | None, Row, in
     body = [row for row in numeric if len(row.cells) == width]
     extent = max(row.extent() for row in body)
     first = body[0]
-    if _names_are_numbers(first, body[1:], wanted):
+    above = [row for row in rows if row.line < first.line]
+    is_named = bool(above) and _names_every_column(above[-1], first)
+    if (wanted and wanted <= set(map(fold, first.cells))) or _names_are_numbers(first, body[1:], wanted, is_named):
         return first, first, width
 
-    above = [row for row in rows if row.line < first.line]
     while above and all(map(_NEVER_A_NAME.fullmatch, above[-1].cells)):
         first = above.pop()
     # Titles end at an empty line. Within the last block, the names come first, so that a stray word is not skipped.
@@ -226,21 +269,31 @@ def _find_header(rows: list[Row], wanted: set[str]) -> tuple[Row | None, Row, in
     return None, first, width
 
 
-def _names_are_numbers(first: Row, rest: list[Row], wanted: set[str]) -> bool:
-    """Whether a first row that holds numbers is a header: years, the 0, 1, 2 of a data frame, or names asked for."""
-    if wanted and wanted <= set(map(fold, first.cells)):
-        return True
+def _names_every_column(row: Row, below: Row) -> bool:
+    """Whether it stands directly above, with a word for each column but that of row labels."""
+    is_whole = row.extent() == below.extent() and all(row.cells[1 : row.extent()])
+    return is_whole and row.last_line + 1 == below.line and not row.is_comment() and not _holds_numbers(row)
+
+
+def _names_are_numbers(first: Row, rest: list[Row], wanted: set[str], is_named: bool) -> bool:
+    """Whether a first row that holds numbers is a header: years, or the 0, 1, 2 of a data frame."""
     numbers = {index: cell for index, cell in enumerate(first.cells) if looks_like_number(cell)}
     below = [row.cells[index] for row in rest for index in numbers]
     is_year = re.compile(r"(19|20)\d\d").fullmatch
     near_year = re.compile(r"\d{3,4}([.,]\d*)?").fullmatch
     if len(first.cells) > 1 and below and all(map(is_year, numbers.values())) and not any(map(near_year, below)):
-        return True
+        return len(numbers) > 1 or not is_named
+    if is_named:
+        return False
     names, counting = list(numbers.values()), [str(number) for number in range(len(numbers) + 1)]
     if first.cells == ["", *counting[:-1]]:
         return bool(rest) and rest[0].cells[0] == "0"
-    if len(names) < 2 or names not in (counting[:-1], counting[1:]) or sum(map(str.isdigit, below)) >= len(below) / 2:
+    if names not in (counting[:-1], counting[1:]) or (len(names) < 2 and first.cells != ["0"]):
         return False
+    whole = [cell for cell in below if cell.isascii() and cell.isdigit()]
+    are_large = len(below) >= 10 and all(len(cell) > 1 for cell in whole)
+    if len(whole) >= (len(below) / 2 if len(names) > 1 else min(len(below) - 1, 1)) and not are_large:
+        return False  # it is like the rows below
     if len(names) > 3:  # no observation counts that far by chance
         return True
     if wanted:  # and they are not in this row
@@ -276,6 +329,6 @@ def _is_one_column(text: str, header: Row | None, first: Row, wanted: set[str]) 
         return True
     raise InputError(
         f"Line {first.line}, {quote(','.join(first.cells))}, can be read two ways: as {len(first.cells)} columns, or "
-        "as one number with a comma in it. Put a line of column names directly above it.",
+        "as one number with a comma in it. Put a line of words, as column names, directly above the data.",
         "/data",
     )

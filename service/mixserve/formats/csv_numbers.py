@@ -66,17 +66,20 @@ def notation_shown(cells: pa.Array) -> Notation | None:
 def doubtful_point(columns: list[pa.Array], is_suspect: bool) -> tuple[int, int] | None:
     """The column and row of a number like 1.204 in a file where every point could separate thousands.
 
-    That alone is too common to doubt, unless the file `is_suspect`, or a column runs like 987 / 1.204 / 850 / 2.310.
+    That alone is too common to doubt, unless the file `is_suspect`, or a column runs like 987 / 1.204.
     """
     pattern = rf"^{_SIGN}{_LEAD}\.[0-9]{{3}}$"
     pointed = [count_matches(cells, pattern) for cells in columns]
     if not any(pointed) or sum(pointed) < sum(count_matches(cells, rf"^{_SIGN}[0-9]*\.[0-9]+$") for cells in columns):
         return None
     for column, cells in enumerate(columns):
-        if pointed[column] and not count_matches(cells, f"^{_SIGN}[0-9]{{4}}"):
-            hundreds = cells.filter(pc.match_substring_regex(cells, f"^{_SIGN}[0-9]{{3}}$")).unique()
-            if is_suspect or min(pointed[column], len(hundreds)) > 1:
-                return column, pc.match_substring_regex(cells, pattern).index(True).as_py()
+        if not pointed[column] or count_matches(cells, f"^{_SIGN}[0-9]{{4}}"):
+            continue
+        hundreds = set(cells.filter(pc.match_substring_regex(cells, f"^{_SIGN}[0-9]{{3}}$")).unique().to_pylist())
+        # One is enough if it dwarfs the rest, unless it is the 999 that stands for a missing value.
+        are_small = 2 * count_matches(cells, rf"^{_SIGN}[0-9]{{1,2}}\.") > pointed[column]
+        if is_suspect or min(pointed[column], len(hundreds)) > 1 or (are_small and hundreds - {"999", "-999"}):
+            return column, pc.match_substring_regex(cells, pattern).index(True).as_py()
     return None
 
 

@@ -152,8 +152,10 @@ class _CsvSource:
         return csv_numbers.to_numbers(cells, self._notation, open_end)
 
     def refusal(self, name: str, row: int, cell: object) -> InputError:
-        text = str(cell)
-        if csv_numbers.reads_either_way(text):
+        text, (line, cells) = str(cell), self._find_row(row)
+        if len(cells) > 1 and all(cells) and not any(csv_numbers.looks_like_number(c.strip(PADDING)) for c in cells):
+            cause = "and no number. If it holds the column names, remove the lines above it; if not, remove it"
+        elif csv_numbers.reads_either_way(text):
             cause = "which can be read two ways. Write numbers with a decimal point and no thousands separator"
         elif csv_numbers.is_number(text) and "," in text:
             cause = "but the file also has numbers with a decimal point. Use one decimal mark throughout"
@@ -163,7 +165,7 @@ class _CsvSource:
             cause = "which is not a plain number. Write it like -1234.5, with no unit, brackets or other signs"
         else:
             cause = "which is not a number. Correct it, write NA if it is missing, or remove the line if it is no data"
-        error = _NotANumber(f"Line {self._line(row):,} has {quote(text)} in column {quote(name)}, {cause}.", "/data")
+        error = _NotANumber(f"Line {line:,} has {quote(text)} in column {quote(name)}, {cause}.", "/data")
         error.cell = text
         return error
 

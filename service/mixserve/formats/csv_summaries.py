@@ -2,7 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,10 +19,17 @@ _MOST_LABELS = 200
 _BARE_LABEL = re.compile(
     rb"(?:(?P<sure>(?:grand|sub)?[ -]?totals?|sum|(?:zwischen)?summe|gesamt|overall|(?:mean|average)(?: value)?|avg"
     rb"|median|mittelwert|durchschnitt|moyenne|promedio|variance|std|std?\.? ?dev|standard (?:deviation|error))"
-    rb"|sd|sem|n|count|min|max|minimum|maximum)\.?(?: ?\(.*\))?\s*:?",
+    rb"|all|sd|sem|n|count|anzahl|min|max|minimum|maximum)\.?(?: ?\(.*\))?\s*:?",
     re.IGNORECASE,
 )
-"""A label that is not `sure` may be a name, like Max or SD, so it takes two of them."""
+"""A label that is not `sure` may be a name, like Max or SD, so it takes two of them, or the figure that it names."""
+_FIGURES: dict[bytes, Callable[[Floats], Any]] = {
+    **dict.fromkeys([b"n", b"count", b"anzahl"], len),
+    b"all": np.mean,
+    b"sd": partial(np.std, ddof=1),
+    b"minimum": np.min,
+    b"maximum": np.max,
+}
 _MEAN_WORDS = "mean|average|avg|median|mittelwert"
 _WORDS = f"(?i)total|sum|gesamt|{_MEAN_WORDS}"
 _LABEL = rf"(?i)\b((sub)?totals?|sum|(zwischen)?summe|gesamt)\b|\b({_MEAN_WORDS}):?$"
@@ -64,11 +74,24 @@ class Summaries:
             if labels and column != group_column:
                 sure += [row for numbers in values for row in _borne_out(labels, numbers)]
         sums = [row for numbers in values for row in rows_of_sums(numbers)] if is_whole else []
+        sure += [row for numbers in values for row in self._closing_figure(numbers)] if is_whole else []
         if table.group_of_row is not None:  # a group of totals gets a fit of its own
             sums = [row for row in sums if not re.search(_LABEL, table.group_names[table.group_of_row[row]])]
         if not values or any(_is_telling(row, labelled, values) for row in labelled):
             return [*sure, *sums, *labelled], []
         return sure + sums, list(labelled)
+
+    @np.errstate(all="ignore")
+    def _closing_figure(self, numbers: Floats) -> list[int]:
+        """A row like `Count,90`, below all the numbers."""
+        last = len(numbers) - 1 - int(np.isnan(numbers[: -EDGE_ROWS - 1 : -1]).argmin())
+        labels = self._bottom[0].view(pa.binary())
+        label = labels[last - self._count]
+        figure = _FIGURES.get(label.as_py().lower().rstrip(b":"))
+        if not figure or pc.equal(labels, label).true_count > 1:
+            return []
+        run, value = numbers[:last][~np.isnan(numbers[:last])], numbers[last]
+        return [last] if len(run) > 2 and abs(figure(run) - value) < 2e-3 * min(abs(value), run.std()) else []
 
     def _at_the_edges(self) -> list[int]:
         rows = [row for cells in self._top for row in _labelled_rows(cells, 0)]

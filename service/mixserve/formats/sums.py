@@ -62,9 +62,20 @@ def _grand_total(numbers: Floats) -> list[int]:
     return [row] if _odds(numbers[row], numbers[:row]) * (_AT_THE_END if is_last else 1) >= _SURE else []
 
 
+def _closing_mean(numbers: Floats) -> list[int]:
+    """A last row that holds the mean to more digits than chance would, as pandas' margins do."""
+    near, mean = numbers[-1000:-1], numbers[-1]
+    if len(near := near[~np.isnan(near)]) < _SHORTEST_RUN or not near.min() < mean < near.max():
+        return []
+    error = 1e-9 * abs(mean)
+    if not near.std() > _SURE * max(_step(numbers[-1:]), error) > 0:
+        return []
+    return [len(numbers) - 1] if abs(np.mean(numbers[:-1], where=~np.isnan(numbers[:-1])) - mean) <= error else []
+
+
 @np.errstate(all="ignore")
 def rows_of_sums(numbers: Floats) -> list[int]:
-    """Totals and subtotals, below their rows or above them."""
+    """Totals and subtotals, below their rows or above them; and a mean below them all."""
     upwards = numbers[::-1]
     above = [len(numbers) - 1 - row for row in _section_ends(upwards) + _grand_total(upwards)]
-    return _section_ends(numbers) + _grand_total(numbers) + above
+    return _section_ends(numbers) + _grand_total(numbers) + _closing_mean(numbers) + above

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from mixserve.core.control import Control
 from mixserve.core.errors import InputError
+from mixserve.formats.arrow_sizes import declared_size, file_messages, viewed_size
 from mixserve.formats.columns import Numbers, assemble
 from mixserve.formats.errors import TooLarge, Unreadable
 from mixserve.formats.table import MAX_COLUMNS, Roles, Table, quote
@@ -31,8 +32,6 @@ def read_parquet(body: memoryview, roles: Roles, max_bytes: int, control: Contro
 
 
 def read_arrow(body: memoryview, roles: Roles, max_bytes: int, control: Control) -> Table:
-    if bytes(body[:6]) == b"ARROW1":  # the file format is a stream between a padded signature and an index
-        body = body[6 + 64 - len(bytes(body[6:70]).ljust(64, b"\1").lstrip(b"\0")) :]
     with reading("Arrow"):
         return assemble(_ArrowSource(pa.py_buffer(body), max_bytes), roles, control)
 
@@ -41,7 +40,7 @@ def read_arrow(body: memoryview, roles: Roles, max_bytes: int, control: Control)
 def reading(form: str) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError, UnicodeDecodeError, struct.error) as error:
+    except (pa.ArrowException, OSError, EOFError, UnicodeDecodeError, struct.error) as error:
         cause = ascii(str(error).strip().split("\n")[0][:160])
         raise Unreadable(f"The file is not valid {form}: {cause}. Check its format, and that it is whole.") from None
 
@@ -181,14 +180,20 @@ def _count_leaves(kind: pa.DataType) -> int:
 
 
 class _ArrowSource(_TypedSource):
-    def __init__(self, stream: pa.Buffer, max_bytes: int) -> None:
-        self._reader = pa.ipc.open_stream(stream, options=pa.ipc.IpcReadOptions(use_threads=False))
-        super().__init__(self._reader.schema, 0, max_bytes)
+    def __init__(self, body: pa.Buffer, max_bytes: int) -> None:
+        options = pa.ipc.IpcReadOptions(use_threads=False)
+        if body[:6].to_pybytes() == b"ARROW1":
+            reader, messages = pa.ipc.open_file(body, options=options), file_messages(body)
+            self._batches = map(reader.get_batch, range(reader.num_record_batches))
+        else:
+            reader, messages = pa.ipc.open_stream(body, options=options), pa.ipc.MessageReader.open_stream(body)
+            self._batches = reader
+        super().__init__(reader.schema, 0, max_bytes)
         unpacked = 0
-        for message in pa.ipc.MessageReader.open_stream(stream):
+        for message in messages:
             if message.type in ("record batch", "dictionary"):
-                rows, size = _declared_size(message)
-                self.max_rows += rows if message.type == "record batch" else 0
+                rows, size = declared_size(message)
+                self.max_rows += rows
                 _check_size(unpacked := unpacked + size, self._max_bytes)
 
     def batches(self, columns: list[int]) -> Iterator[Sequence[pa.Array]]:
@@ -196,39 +201,11 @@ class _ArrowSource(_TypedSource):
         return self._read(columns) if columns else iter(())
 
     def _read(self, columns: list[int]) -> Iterator[Sequence[pa.Array]]:
-        for batch in self._reader:
+        viewed = 0
+        for batch in self._batches:
             used = batch.select(columns)
+            used.validate()
+            _check_size(viewed := viewed + sum(map(viewed_size, used.columns)), self._max_bytes)
             used.validate(full=True)
             for start in range(0, used.num_rows, _VALUES_PER_BATCH):
                 yield used.slice(start, _VALUES_PER_BATCH).columns
-
-
-def _declared_size(message: pa.Message) -> tuple[int, int]:
-    """The rows and unpacked bytes of a batch, from its FlatBuffers header: PyArrow tells neither until it unpacks."""
-    header = message.metadata.to_pybytes()
-
-    def number(form: str, at: int) -> int:
-        return int(struct.unpack_from(form, header, at)[0])
-
-    def field(table: int, slot: int) -> int:
-        """Where a field is, or 0 if it is absent."""
-        slots = table - number("<i", table)
-        offset = number("<H", slots + 4 + 2 * slot) if 4 + 2 * slot < number("<H", slots) else 0
-        return table + offset if offset else 0
-
-    def follow(at: int) -> int:
-        return at + number("<I", at)
-
-    batch = follow(field(follow(0), 2))
-    if message.type == "dictionary":
-        batch = follow(field(batch, 1))
-    rows = number("<Q", at) if (at := field(batch, 0)) else 0
-    body = message.body or b""
-    if not field(batch, 3) and b"ARROW:experimental_compression" not in header:
-        return rows, len(body)
-    buffers = follow(field(batch, 2))
-    spans = struct.iter_unpack("<QQ", header[buffers + 4 : buffers + 4 + 16 * number("<I", buffers)])
-    # A compressed buffer starts with its unpacked length.
-    return rows, sum(
-        max(struct.unpack_from("<q", body, min(start, len(body)))[0], length) for start, length in spans if length
-    )
