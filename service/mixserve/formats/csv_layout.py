@@ -1,34 +1,21 @@
 """Finds, from the first lines of a CSV file, its separator, its column names and where its data start."""
 
-import csv
-import io
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice, takewhile
-from typing import NamedTuple
 
 from mixserve.core.errors import InputError
 from mixserve.formats.columns import NoRows, fold
+from mixserve.formats.csv_header import find_header, with_row_names
 from mixserve.formats.csv_numbers import is_number, looks_like_number
+from mixserve.formats.csv_rows import LONE, Row, holds_numbers, sample_rows
 from mixserve.formats.errors import TooLarge, Unreadable
-from mixserve.formats.table import MAX_COLUMNS, quote
+from mixserve.formats.table import quote
 
 HEAD_BYTES = 1 << 21
-LONE = "\x1f"
-"""The separator of a file with one column, whose commas belong to its numbers."""
-PADDING = ' \t"\u00a0\ufeff\u200b\x1a'
 LINE_TOO_LONG = "The file has a line of over 1 MB. Send one observation a line, with curl --data-binary."
-
-_SHEET_ERROR = r"#N/[A-Z]|#NV\b|#[¡¿]?[A-ZÀ-ÝА-Я/0]+[!?]"
-_SHEET_CELL = re.compile(r"#[^\sa-z0-9]+")
-"""Below the column names, a cell like ###### or #NAMN is a spreadsheet's, and no comment."""
-_COMMENT = re.compile(f"(?!{_SHEET_ERROR})#(?![0-9])")
-_NEVER_A_NAME = re.compile(f"|NA|{_SHEET_ERROR}|(?i:n/a|null|none)|[-?.０-９．－]+")
 _SPACED_THOUSANDS = re.compile(r"[-+−]?\d{1,3}( \d{3})+([.,]\d+)?")
-_SAMPLE_ROWS = 60
-_SAMPLE_CELLS = 2000
 _NOT_CSV = {
     b"PAR1\x15": "a Parquet file. Send it as application/vnd.apache.parquet",
     b"\xff\xff\xff\xff": "an Arrow stream. Send it as application/vnd.apache.arrow.stream",
@@ -50,64 +37,6 @@ class Layout:
     first_line: int
 
 
-class Row(NamedTuple):
-    line: int
-    last_line: int
-    cells: list[str]
-
-    def is_comment(self) -> bool:
-        return _COMMENT.match(self.cells[0]) is not None
-
-    def extent(self) -> int:
-        """The number of cells, less the empty ones at the end."""
-        return next((len(self.cells) - gap for gap, cell in enumerate(reversed(self.cells)) if cell), 0)
-
-
-def split_lines(
-    text: str, separator: str, first_line: int = 1, strict: bool = False
-) -> Iterator[tuple[int, int, list[str]]]:
-    """Each row's first line, last line and cells."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict)
-    line = first_line
-    try:
-        for cells in reader:
-            yield line, first_line + reader.line_num - 1, cells
-            line = first_line + reader.line_num
-    except csv.Error:
-        raise InputError(
-            f"Line {line:,} has a quote that is not closed at the end of its cell, or a cell of over "
-            f"{csv.field_size_limit():,} characters. Close the quote or shorten the cell.",
-            "/data",
-        ) from None
-
-
-def is_empty(cells: list[str], separator: str) -> bool:
-    return not "".join(cells).strip(PADDING + ",;" * (separator == LONE))
-
-
-def ragged(row: Row, width: int) -> InputError:
-    return InputError(
-        f"Line {row.line:,} has {len(row.cells):,} cell{'s' * (len(row.cells) > 1)} where the table has {width:,}: "
-        f"it starts with {quote(row.cells[0])}. Remove it if it is a note. Else give every row the same number "
-        "of cells, and put quotes round a cell that holds the separator.",
-        "/data",
-    )
-
-
-def is_remark(row: Row) -> bool:
-    """Whether a row as wide as the table is a comment. One that may as well be data is refused."""
-    first, *rest = (cell.strip(PADDING) for cell in row.cells)
-    if _SHEET_CELL.fullmatch(first) or not (row.is_comment() or (first.startswith("#") and is_number(first[1:]))):
-        return False
-    if any(map(is_number, rest)):
-        raise InputError(
-            f"Line {row.line:,} starts with {quote(first)}, and can be read two ways: as a comment, or as a row of "
-            "data. Remove the line, or its #.",
-            "/data",
-        )
-    return True
-
-
 def find_layout(head: bytes, wanted: Sequence[str]) -> Layout:
     """`head` is the file's first `HEAD_BYTES`, and `wanted` the column names that the request uses."""
     for signature, what in _NOT_CSV.items():
@@ -117,16 +46,16 @@ def find_layout(head: bytes, wanted: Sequence[str]) -> Layout:
     text = b"".join(lines).decode("utf-8-sig", "replace")
     hint = re.match(r'"?sep=([,;\t|:])"?[,;\t]*(?=[\r\n])', text)
     text = text[hint.end() :] if hint else text
-    separator, rows = (hint[1], _sample(text, hint[1])) if hint else _find_separator(text)
+    separator, rows = (hint[1], sample_rows(text, hint[1])) if hint else _find_separator(text)
     if not rows:
         raise NoRows("The file has no rows. Send a table of numbers.", "/data")
     asked = {fold(name) for name in wanted}
-    header, first, width = _find_header(_with_row_names(rows, separator, lines), asked)
+    header, first, width = find_header(with_row_names(rows, separator, lines), asked)
     if width == 1:
         separator = LONE
     elif separator == "," and _is_one_column(text, header, first, asked):
-        separator, rows = LONE, _sample(text, LONE)
-        header, first, width = _find_header(rows, asked)
+        separator, rows = LONE, sample_rows(text, LONE)
+        header, first, width = find_header(rows, asked)
     if header:
         names = [re.sub(r"^# +", "", header.cells[0]), *header.cells[1:], *[""] * width][:width]
     else:
@@ -145,37 +74,14 @@ def _first_lines(head: bytes) -> list[bytes]:
     return lines
 
 
-def _sample(text: str, separator: str) -> list[Row]:
-    """Enough rows to get past any titles and well into the numbers."""
-    rows: list[Row] = []
-    with_numbers = cells = 0
-    for line, last_line, raw in split_lines(text, separator):
-        if is_empty(raw, separator):
-            continue
-        row = Row(line, last_line, [cell.strip(PADDING) for cell in raw])
-        if len(row.cells) > MAX_COLUMNS:
-            raise TooLarge(f"Line {row.line} has {len(row.cells):,} columns, and the limit is {MAX_COLUMNS:,}.")
-        rows.append(row)
-        if _holds_numbers(row):
-            with_numbers += 1
-            cells += len(row.cells)
-        if with_numbers >= _SAMPLE_ROWS or (cells > _SAMPLE_CELLS and with_numbers >= 4):
-            break
-    return rows
-
-
-def _holds_numbers(row: Row) -> bool:
-    return not row.is_comment() and any(map(looks_like_number, row.cells))
-
-
 def _split_by_spaces(text: str) -> list[Row] | None:
     """As NumPy and R write by default. Spaces may also lie before a unit, as in 12 kg, or within 1 234."""
     try:
-        rows = _sample(text, " ")
+        rows = sample_rows(text, " ")
     except (InputError, TooLarge):
         return None
-    numeric = [row.cells[: row.extent()] for row in rows if _holds_numbers(row)]
-    names = [row for row in takewhile(lambda row: not _holds_numbers(row), rows) if not row.is_comment()][-1:]
+    numeric = [row.cells[: row.extent()] for row in rows if holds_numbers(row)]
+    names = [row for row in takewhile(lambda row: not holds_numbers(row), rows) if not row.is_comment()][-1:]
     if any("," in cell for row in names for cell in row.cells):
         return None
     words_are_quoted = text.count('"') >= 2 * len(rows) and "," not in text
@@ -193,7 +99,7 @@ def _find_separator(text: str) -> tuple[str, list[Row]]:
     samples, failures = {}, []
     for separator in [mark for mark in "\t;|," if mark in text] or [","]:
         try:
-            samples[separator] = _sample(text, separator)
+            samples[separator] = sample_rows(text, separator)
         except InputError as failure:
             failures.append(failure)
     if " " in text and samples.keys() <= {","} and (spaced := _split_by_spaces(text)):
@@ -212,104 +118,11 @@ def _find_separator(text: str) -> tuple[str, list[Row]]:
     return best, samples[best]
 
 
-def _with_row_names(rows: list[Row], separator: str, lines: list[bytes]) -> list[Row]:
-    """R's write.table leaves out the cell above its row names. This puts it in."""
-    at = next((at for at, row in enumerate(rows) if _holds_numbers(row)), 0)
-    above, first, labels = rows[at - 1], rows[at], [row.cells[0] for row in rows[at:]]
-    is_short = at and len(above.cells) + 1 == len(first.cells) and above.last_line + 1 == first.line
-    if not is_short or above.is_comment() or not all(row.cells[-1] for row in rows[at:]):
-        return rows
-    line = lines[first.line - 1]
-    is_quoted_alone = re.match(rb'"\d+"', line) and line.count(b'"') < 2 * len(first.cells)
-    are_words = len(above.cells) > 1 and not any(map(looks_like_number, labels))
-    do_count = len(labels) > 1 and labels == [str(number + 1) for number in range(len(labels))]
-    # A cell too many may also come from a decimal comma.
-    if len(set(labels)) == len(labels) and (is_quoted_alone or (separator != "," and (are_words or do_count))):
-        return [*rows[: at - 1], above._replace(cells=["", *above.cells]), *rows[at:]]
-    return rows
-
-
-def _find_header(rows: list[Row], wanted: set[str]) -> tuple[Row | None, Row, int]:
-    """The row of names, the first row with numbers, and the number of columns."""
-    named = next((at for at, row in enumerate(rows) if wanted and wanted <= set(map(fold, row.cells))), 0)
-    if named and rows[named - 1].last_line + 1 < rows[named].line and not _holds_numbers(rows[named]):
-        rows = rows[named:]  # above the empty line are details, even if they are as wide as the table
-    numeric = [row for row in rows if _holds_numbers(row)]
-    if not numeric:
-        first = next((row for row in rows if not row.is_comment()), rows[0])
-        return first, first, len(first.cells)
-    width = Counter(len(row.cells) for row in numeric).most_common(1)[0][0]
-    body = [row for row in numeric if len(row.cells) == width]
-    extent = max(row.extent() for row in body)
-    first = body[0]
-    above = [row for row in rows if row.line < first.line]
-    is_named = bool(above) and _names_every_column(above[-1], first)
-    if (wanted and wanted <= set(map(fold, first.cells))) or _names_are_numbers(first, body[1:], wanted, is_named):
-        return first, first, width
-
-    while above and all(map(_NEVER_A_NAME.fullmatch, above[-1].cells)):
-        first = above.pop()
-    # Titles end at an empty line. Within the last block, the names come first, so that a stray word is not skipped.
-    block = above[-1:]
-    for row in reversed(above[:-1]):
-        if row.last_line + 1 < block[0].line:
-            break
-        block.insert(0, row)
-    fitting = [row for row in block if row.extent() <= width and len(row.cells) >= extent and not _holds_numbers(row)]
-    candidates = [row for row in fitting if not row.is_comment()]
-    if not candidates and fitting and fitting[-1] is block[-1] and (width > 1 or len(fitting[-1].cells[0].split()) < 3):
-        candidates = fitting[-1:]  # as NumPy writes its header
-    if candidates:
-        header = max(candidates, key=lambda row: (len(wanted & set(map(fold, row.cells))), sum(map(bool, row.cells))))
-        return header, first, width
-    if block and not block[-1].is_comment():
-        row = block[-1]
-        if _holds_numbers(row) or (len(row.cells) > 1 and row.last_line + 1 == first.line):
-            raise ragged(row, width)
-    return None, first, width
-
-
-def _names_every_column(row: Row, below: Row) -> bool:
-    """Whether it stands directly above, with a word for each column but that of row labels."""
-    is_whole = row.extent() == below.extent() and all(row.cells[1 : row.extent()])
-    return is_whole and row.last_line + 1 == below.line and not row.is_comment() and not _holds_numbers(row)
-
-
-def _names_are_numbers(first: Row, rest: list[Row], wanted: set[str], is_named: bool) -> bool:
-    """Whether a first row that holds numbers is a header: years, or the 0, 1, 2 of a data frame."""
-    numbers = {index: cell for index, cell in enumerate(first.cells) if looks_like_number(cell)}
-    below = [row.cells[index] for row in rest for index in numbers]
-    is_year = re.compile(r"(19|20)\d\d").fullmatch
-    near_year = re.compile(r"\d{3,4}([.,]\d*)?").fullmatch
-    if len(first.cells) > 1 and below and all(map(is_year, numbers.values())) and not any(map(near_year, below)):
-        return len(numbers) > 1 or not is_named
-    if is_named:
-        return False
-    names, counting = list(numbers.values()), [str(number) for number in range(len(numbers) + 1)]
-    if first.cells == ["", *counting[:-1]]:
-        return bool(rest) and rest[0].cells[0] == "0"
-    if names not in (counting[:-1], counting[1:]) or (len(names) < 2 and first.cells != ["0"]):
-        return False
-    whole = [cell for cell in below if cell.isascii() and cell.isdigit()]
-    are_large = len(below) >= 10 and all(len(cell) > 1 for cell in whole)
-    if len(whole) >= (len(below) / 2 if len(names) > 1 else min(len(below) - 1, 1)) and not are_large:
-        return False  # it is like the rows below
-    if len(names) > 3:  # no observation counts that far by chance
-        return True
-    if wanted:  # and they are not in this row
-        return False
-    raise InputError(
-        f"Line {first.line}, {quote(','.join(first.cells))}, can be read two ways: as column names, or as data. "
-        "If it is data, put a line of names above it; if not, use words as the names.",
-        "/data",
-    )
-
-
 def _is_one_column(text: str, header: Row | None, first: Row, wanted: set[str]) -> bool:
     """Whether the commas of a file like 3,6 / 1,8 are inside its numbers."""
     if header and (len(header.cells) > 2 or (len(header.cells) == 2 and wanted & set(map(fold, header.cells)))):
         return False
-    rows = _sample(text, LONE)
+    rows = sample_rows(text, LONE)
     with_commas = [row for row in rows if row.line >= first.line and "," in row.cells[0] and not row.is_comment()]
     if not all(is_number(row.cells[0]) for row in with_commas):
         return False

@@ -15,19 +15,8 @@ from mixserve.core.control import Control
 from mixserve.core.errors import InputError
 from mixserve.formats import csv_numbers
 from mixserve.formats.columns import Numbers, assemble, fold
-from mixserve.formats.csv_layout import (
-    HEAD_BYTES,
-    LINE_TOO_LONG,
-    LONE,
-    PADDING,
-    Layout,
-    Row,
-    find_layout,
-    is_empty,
-    is_remark,
-    ragged,
-    split_lines,
-)
+from mixserve.formats.csv_layout import HEAD_BYTES, LINE_TOO_LONG, Layout, find_layout
+from mixserve.formats.csv_rows import LONE, PADDING, Row, is_empty, is_remark, ragged, split_lines
 from mixserve.formats.csv_summaries import Summaries
 from mixserve.formats.errors import TooLarge
 from mixserve.formats.table import Roles, Table, quote
