@@ -252,6 +252,11 @@ def test_named_columns_settle_where_the_header_is():
     assert read("10,20\n1,2\n3,4\n", columns=["20"]).data.values.tolist() == [2, 4]
 
 
+def test_a_label_that_repeats_a_name_is_data():
+    assert read("axis,x\nX,1.5\nY,2.5\n", columns=["x"]).data.values.tolist() == [1.5, 2.5]
+    assert read("a,x\na,1.5\nb,2.5\n", group_by="a").group_names == ["a", "b"]
+
+
 def test_named_columns_settle_a_first_line_that_counts():
     assert read("0,1\n0.1,0.9\n0.2,0.8\n", columns=["1"]).data.values.tolist() == [0.9, 0.8]
     assert read("0,1\n0.1,0.9\n0.2,0.8\n", columns=["column2"]).data.values.tolist() == [1, 0.9, 0.8]

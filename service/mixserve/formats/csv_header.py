@@ -31,7 +31,8 @@ def with_row_names(rows: list[Row], separator: str, lines: list[bytes]) -> list[
 
 def find_header(rows: list[Row], wanted: set[str]) -> tuple[Row | None, Row, int]:
     """The row of names, the first row with numbers, and the number of columns."""
-    named = next((at for at, row in enumerate(rows) if wanted and wanted <= set(map(fold, row.cells))), 0)
+    named = next((at for at, row in enumerate(rows) if wanted and wanted <= set(map(fold, row.cells))), None)
+    asked_for = None if named is None else rows[named]
     if named and rows[named - 1].last_line + 1 < rows[named].line and not holds_numbers(rows[named]):
         rows = rows[named:]  # above the empty line are details, even if they are as wide as the table
     numeric = [row for row in rows if holds_numbers(row)]
@@ -44,7 +45,7 @@ def find_header(rows: list[Row], wanted: set[str]) -> tuple[Row | None, Row, int
     first = body[0]
     above = [row for row in rows if row.line < first.line]
     is_named = bool(above) and _names_every_column(above[-1], first)
-    if (wanted and wanted <= set(map(fold, first.cells))) or _names_are_numbers(first, body[1:], wanted, is_named):
+    if first is asked_for or _names_are_numbers(first, body[1:], wanted, is_named):
         return first, first, width
 
     while above and all(map(_NEVER_A_NAME.fullmatch, above[-1].cells)):
