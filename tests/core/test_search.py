@@ -202,3 +202,20 @@ def test_a_fit_that_is_still_sampling_holds_up_no_other():
         other = fit_mixture(x, 2)
         may_go_on.set()
     assert slow.result()["log_likelihood"] == approx(other["log_likelihood"])
+
+
+@pytest.mark.parametrize("d", [3, 8, 20])
+def test_repeating_a_few_rows_makes_no_cluster_of_them(d):
+    rng = np.random.default_rng(d)
+    x, weights = clusters([[0] * d, [5] + [0] * (d - 1)], [180, 120]), rng.integers(1, 5, 300)
+    result = fit_mixture(Data(x, sample_weights=weights), 3, FitOptions(include=["labels"]))
+    assert np.bincount(result["labels"]).min() > d + 1
+    assert min(np.linalg.eigvalsh(covariance)[0] for covariance in of(result, "covariance")) > 1e-4
+
+
+def test_a_spare_that_shows_only_at_the_end_still_rules_out_what_it_beats():
+    truth = [part("exponential", 0.55, rate=1.5), part("gamma", 0.45, shape=4, rate=1.25)]
+    for seed in range(30):
+        x = sample(truth, 600, seed)
+        smaller = fit_mixture(x, counts(exponential=1, gamma=1))["log_likelihood"]
+        assert fit_mixture(x, counts(exponential=2, gamma=1))["log_likelihood"] > smaller - 2, seed

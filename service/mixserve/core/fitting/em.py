@@ -51,10 +51,13 @@ class Fit:
         return "converged" if self.ending == machine.CONVERGED else "max_iterations"
 
     @property
+    def has_only_spares(self) -> bool:
+        return set(self.flaws) <= {soundness.SOUND, soundness.REDUNDANT}
+
+    @property
     def rank(self) -> tuple[bool, float]:
         """Higher is better."""
-        has_only_spares = set(self.flaws) <= {soundness.SOUND, soundness.REDUNDANT}
-        return self.is_sound, merit(self.log_likelihood, self.is_sound, has_only_spares)
+        return self.is_sound, merit(self.log_likelihood, self.is_sound, self.has_only_spares)
 
 
 @lru_cache(64)

@@ -12,6 +12,7 @@ from mixserve.core.fitting.rare import start_with_cluster
 from mixserve.core.fitting.search import FRESH, TRIAL_TOLERANCE, Optimum, Search, Trial
 from mixserve.core.kernels import run as machine
 from mixserve.core.kernels.blocks import EXACT_CUTOFF, FAST_CUTOFF
+from mixserve.core.kernels.optima import OUTDONE
 from mixserve.core.kernels.soundness import SOUND
 from mixserve.core.kernels.structs import ATOMS, POINTS, ROWS
 from mixserve.core.kernels.trials import MOVED
@@ -85,7 +86,12 @@ def _best_finalist(problem: Problem, search: Search, target: float | None) -> Fi
         search.findings.iterations += fits[-1].iterations
         if target is None and optimum.is_sound and len(fits) == 1 and problem.ground.sample.noise:
             fits[0] = _repaired(problem, search, fits[0])
-    possible = [fit for fit in fits if fit.ending != machine.IMPOSSIBLE]
+    # A spare component may show only at the end. As in the search, what that smaller model beats is a trap of EM.
+    smaller = [fit.log_likelihood for fit in fits if fit.has_only_spares and search.blueprint.layout.free_weight == 1]
+    floor = max(smaller, default=-math.inf) - OUTDONE
+    possible = [
+        fit for fit in fits if fit.ending != machine.IMPOSSIBLE and not (fit.is_sound and fit.log_likelihood < floor)
+    ]
     return possible[0] if len(possible) == 1 else max(possible, key=lambda fit: fit.rank, default=None)
 
 

@@ -53,7 +53,7 @@ def name_flaws(fit: Fit, values: Sequence[Values], resolution: float) -> Iterato
             ),
             soundness.TOO_FEW: (
                 "small_component",
-                f"rests on only {mass:.3g} observations, at {place}",
+                f"rests on only {mass:.3g} observations{', of too few distinct rows' * (mass > d + 1.5)}, at {place}",
                 ". Sample weights count as frequencies",
             ),
             soundness.CHANCE_CLUMP: (

@@ -20,7 +20,7 @@ RECENT_TRIALS = 128
 SAME_OPTIMUM = 0.01
 SPIKE = 120.0
 """About the most that collapsing onto one observation can add to a log-likelihood."""
-_OUTDONE = 2.0
+OUTDONE = 2.0
 """By how much a smaller model must beat an optimum to rule it out."""
 
 
@@ -96,7 +96,7 @@ def admit(findings: Findings, found: Doubles) -> None:
     if (gave_up or ending == COLLAPSED) and findings.kept and not _outranks(found, findings.records):
         return
     if not found[IS_SOUND]:
-        findings.floor = maximum(found[REMAINDER] - _OUTDONE * scale - findings.slack, findings.floor)
+        findings.floor = maximum(found[REMAINDER] - OUTDONE * scale - findings.slack, findings.floor)
     _hold_to_floor(findings, found)
     for place in range(findings.kept):
         _hold_to_floor(findings, record_at(findings, place))

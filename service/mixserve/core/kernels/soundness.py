@@ -1,7 +1,8 @@
 """The one rule that tells a sound optimum from a spurious one. docs/search.md explains it.
 
 A *tally* is the log-likelihood of the labels given the data, then for each component its mass, the mass on its
-heaviest value, what the observations would lose without it, and the largest few of those losses.
+heaviest value, the sum of its responsibilities for the distinct rows and that of their squares, what the observations
+would lose without it, and the largest few of those losses.
 """
 
 from mixserve.core.jit.declare import BLOCK, LANES, Doubles, kernel, long_kernel
@@ -38,7 +39,7 @@ from mixserve.core.kernels.structs import (
 )
 
 SOUND, COLLAPSED, TOO_FEW, CHANCE_CLUMP, REDUNDANT = range(5)
-TALLY_MASS, HEAVIEST, LOSS, LARGEST_LOSSES = range(4)
+TALLY_MASS, HEAVIEST, HELD, HELD_SQUARES, LOSS, LARGEST_LOSSES = range(6)
 _MOST_LOSS = 1e9
 
 
@@ -75,10 +76,10 @@ def _is_narrow(layout: Layout, theta: Doubles, k: int, n: float, spare: Doubles)
 
 
 @kernel
-def _keep_largest(losses: Doubles, weights: Doubles, kept: Doubles, count: int) -> None:
-    """`kept` stays in falling order. A tied value counts once for each of its observations."""
+def _keep_largest(losses: Doubles, weights: Doubles, by_row: int, kept: Doubles, count: int) -> None:
+    """`kept` stays in falling order. Unless the losses are whole rows', each counts once for each observation."""
     for i in range(BLOCK):
-        copies = weights[i]
+        copies = 1.0 if by_row else weights[i]
         while copies > 0 and losses[i] > kept[count - 1]:
             at = count - 1
             while at > 0 and kept[at - 1] < losses[i]:
@@ -91,6 +92,7 @@ def _keep_largest(losses: Doubles, weights: Doubles, kept: Doubles, count: int) 
 @kernel
 def _tally_block(layout: Layout, work: Workspace, narrow: Doubles, tally: Doubles) -> None:
     width, losses, lead = tally_width(layout), work.spare, work.spare + BLOCK
+    by_row = layout.dimensions > 1  # a repeated row spans no further dimension
     for i in range(0, BLOCK, LANES):
         first, second = splat(-INF), splat(-INF)
         for k in range(layout.count):
@@ -102,18 +104,22 @@ def _tally_block(layout: Layout, work: Workspace, narrow: Doubles, tally: Double
         if not work.active[k]:
             continue
         own, shares, lost = tally + (1 + k * width), work.ratios + k * BLOCK, splat(0.0)
+        held, squares = splat(0.0), splat(0.0)
         store(shares, 0, load_block(shares, 0) * load_block(work.scale, 0))
         for i in range(0, BLOCK, LANES):
             weight = load(work.weights, i)
-            rest = 1 - load(shares, i) / maximum(weight, 1e-300)
+            responsibility = load(shares, i) / maximum(weight, 1e-300)
+            held, squares, rest = held + responsibility, squares + responsibility * responsibility, 1 - responsibility
             loss = where(rest > 1e-10, -log_in_range(rest), load(lead, i))  # 1 − r has no digits left there
-            store(losses, i, loss)
+            store(losses, i, weight * loss if by_row else loss)
             lost += weight * loss
         own[TALLY_MASS] += total(load_block(shares, 0))
         own[HEAVIEST] = maximum(own[HEAVIEST], largest(load_block(shares, 0)))
         own[LOSS] += total(lost)
+        own[HELD] += total(held)
+        own[HELD_SQUARES] += total(squares)
         if narrow[k] and any_of(load_block(losses, 0) > own[width - 1]):
-            _keep_largest(losses, work.weights, own + LARGEST_LOSSES, width - LARGEST_LOSSES)
+            _keep_largest(losses, work.weights, by_row, own + LARGEST_LOSSES, width - LARGEST_LOSSES)
 
 
 @long_kernel
@@ -160,17 +166,18 @@ def _flaw(layout: Layout, theta: Doubles, k: int, n: float, own: Doubles, spare:
         return SOUND
     for j in range(member.estimated):  # a large Poisson is far narrower than its rate
         units[1 + j] = 1 / sqrt(description[INFORMATION + j * (j + 3) // 2])
-    loss = deletion_loss(own, n)
-    if member.shrinks and 0.5 < mass <= width - LARGEST_LOSSES + 0.5:
+    d, loss = layout.dimensions, deletion_loss(own, n)
+    # Without ties, this effective number of distinct rows is never below the mass.
+    rows = mass if d == 1 else minimum(own[HELD] * own[HELD] / own[HELD_SQUARES], mass)
+    if member.shrinks and mass > 0.5 and rows <= width - LARGEST_LOSSES + 0.5:
         return TOO_FEW
     if (member.movable or layout.leader[k * layout.stride] != FIXED) and (
         mass <= 0.5 or loss <= 0.1 or has_twin(layout, theta, k, units, 0.01)
     ):
         return REDUNDANT
-    d = layout.dimensions
     # In many dimensions, any few more than d rows are nearly flat. They must gain more than AICc expects by chance.
-    is_scant = member.shrinks and not layout.diagonal and mass < 3 * d - 10
-    if is_scant and loss < (layout.stride - 1) * mass / maximum(mass - d - 2, 1.0):
+    is_scant = member.shrinks and not layout.diagonal and rows < 3 * d - 10
+    if is_scant and loss < (layout.stride - 1) * mass / maximum(rows - d - 2, 1.0):
         return CHANCE_CLUMP
     for at in range(LARGEST_LOSSES, width):
         loss -= own[at]
