@@ -64,7 +64,11 @@ def from_table(
     if not is_batch:
         return schema.model_validate(merged(fields, {"data": Loaded(table.data, table.columns, table.warnings)}))
     check_limit(len(table.group_names), settings, "max_batch_items", "groups", "/group_by")
-    items = [{"id": name, "data": Loaded(data, table.columns, table.warnings)} for name, data in table.groups()]
+    shared = [warning for warning in table.warnings if warning["code"] != "empty_group"]
+    items = [
+        {"id": name, "data": Loaded(data, table.columns, shared if name else table.warnings)}
+        for name, data in table.groups()
+    ]
     return schema.model_validate(merged(fields if "defaults" in fields else {"defaults": fields}, {"items": items}))
 
 

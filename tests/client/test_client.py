@@ -4,6 +4,7 @@ import inspect
 import subprocess
 import sys
 import time
+from decimal import Decimal
 from email.utils import formatdate
 from types import SimpleNamespace
 
@@ -172,6 +173,39 @@ def test_frames_and_files(mixserve, sent, tmp_path):
         assert {group.id: group.result.model.components[0].mean for group in groups} == pytest.approx({"a": 2, "b": 12})
 
 
+GAPPED = [[1, 2], [2, 5], [4, 3], [3, None], [5, 7]]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        list(np.ma.masked_equal([[a, b or -999] for a, b in GAPPED], -999)),
+        pd.DataFrame(GAPPED).convert_dtypes().to_numpy(),
+        pd.Series(list(np.array(GAPPED, float))),
+        [(Decimal(a), b or np.ma.masked) for a, b in GAPPED],
+    ],
+)
+def test_every_kind_of_gap_is_missing(mixserve, rows):
+    result = mixserve.fit_normal(rows)
+    assert result.n_missing == 1 and result.mean == mixserve.fit_normal(GAPPED).mean
+
+
+def test_a_mapping_is_no_list_of_items(mixserve):
+    with pytest.raises(InvalidRequest, match="must be a list"):
+        mixserve.fit_batch({"a": X})
+
+
+def test_only_the_group_without_a_label_is_warned_of(mixserve):
+    frame = pd.DataFrame({"g": ["a", "a", None, None], "x": [1, 2, 3, 5]})
+    outcomes = mixserve.fit_groups(frame, "g", 1).results
+    assert [[warning.code for warning in o.result.warnings] for o in outcomes] == [[], ["empty_group"]]
+
+
+def test_periods_are_no_numbers(mixserve):
+    frame = pd.DataFrame({"x": [1.0, 3, 2], "month": pd.period_range("2024-01", periods=3, freq="M")})
+    assert mixserve.fit_normal(frame).columns == ["x"]
+
+
 def test_a_batch(mixserve):
     good, bad = mixserve.fit_batch([{"id": "good", "data": X}, {"data": [4, 4], "components": 2}], 1).results
     assert (good.id, good.result.n, bad.problem.status) == ("good", 60, 422)
@@ -183,6 +217,9 @@ def test_a_batch(mixserve):
         ([1, np.inf, 2], {}, "/data/1"),
         ([1, "2"], {}, "/data/1"),
         ([True, False], {}, "/data/0"),
+        ([2.5, True, 4], {}, "/data/1"),
+        ([[1, 2], [3, np.True_]], {}, "/data/1/1"),
+        (pd.DataFrame({"x": [1.0, 2]}).astype("Sparse[float]"), {}, "cannot be sent"),
         ([[1, 2], [3]], {}, "differ in length"),
         (pd.date_range("2020", periods=3), {}, "must be numbers"),
         (VALUES, {"resolution": np.nan}, "finite"),

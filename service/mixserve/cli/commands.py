@@ -178,7 +178,7 @@ def _judge(outcomes: list[Fields]) -> Exit:
     messages: dict[str, None] = {}
     status = Exit.DONE
     for outcome in outcomes:
-        group = f"{outcome['id']}: " if "id" in outcome else ""
+        group = f"{outcome['id'] or '(no label)'}: " if "id" in outcome else ""
         if fit := outcome.get("result"):
             for warning in fit["warnings"]:
                 messages[("" if warning["code"] == "columns_left_out" else group) + warning["message"]] = None

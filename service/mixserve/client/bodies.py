@@ -3,7 +3,10 @@
 import math
 import os
 from collections.abc import Mapping
+from decimal import Decimal
+from numbers import Real
 from pathlib import Path
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +18,6 @@ from mixserve.core.arrays import Floats
 from mixserve.formats.json_writer import JSON
 from mixserve.formats.table import listing, quote
 from mixserve.formats.tables import ARROW, write_table
-from mixserve.schemas.arrays import from_list
-from mixserve.schemas.base import Fault
 from mixserve.schemas.data import GroupRoles
 
 ARROW_FROM = 20_000
@@ -91,21 +92,43 @@ def _tidy(value: Any, name: str = "") -> Any:
     return value
 
 
+def _from_objects(value: Any, name: str) -> Floats:
+    """NumPy would turn True into 1, and drop the masks of rows."""
+    items = list(value)
+    if items and np.ndim(items[0]):
+        items = [row.tolist() if hasattr(row, "tolist") else row for row in items]
+    cells = np.array(items, object)
+    kinds = set(map(type, cells.flat))
+    if any(issubclass(kind, list | tuple | np.ndarray) and kind is not type(np.ma.masked) for kind in kinds):
+        raise InvalidRequest(f"The rows of {name} differ in length. Write None for a missing value.")
+    others = {kind for kind in kinds - {NoneType} if kind is bool or not issubclass(kind, Real | Decimal)}
+    for place, cell in np.ndenumerate(cells) if others else ():
+        if type(cell).__name__ in ("NAType", "MaskedConstant"):
+            cells[place] = None
+        elif type(cell) in others:
+            pointer = "/".join(map(str, [name, *place]))
+            raise InvalidRequest(f"/{pointer}: Expected a number or None, but this is a {type(cell).__name__}.")
+    return cells.astype(float)
+
+
+def _array(value: Any, name: str) -> Floats:
+    if isinstance(value, list | tuple):
+        return _from_objects(value, name)
+    array = np.asarray(np.ma.filled(value.astype(float), np.nan) if np.ma.isMaskedArray(value) else value)
+    if array.dtype.kind in "fiu":
+        return array.astype(float, copy=False)
+    if array.ndim not in (1, 2) or array.dtype.kind in "mM":
+        raise InvalidRequest(f"{name} must be numbers: a list, an array or a data frame.")
+    return _from_objects(array.tolist(), name)
+
+
 def _numbers(value: Any, name: str) -> Floats:
     try:
-        array = np.asarray(np.ma.filled(value.astype(float), np.nan) if np.ma.isMaskedArray(value) else value)
-    except ValueError:
-        raise InvalidRequest(f"The rows of {name} differ in length. Write None for a missing value.") from None
-    if array.dtype.kind not in "fiu":
-        if array.ndim not in (1, 2) or array.dtype.kind in "mM":
-            raise InvalidRequest(f"{name} must be numbers: a list, an array or a data frame.")
-        try:
-            cells = np.array(value, object)
-            cells[cells != cells] = None
-            array = from_list(cells.tolist(), array.shape[1] if array.ndim == 2 else None)
-        except Fault as fault:
-            raise InvalidRequest(f"/{'/'.join(map(str, [name, *fault.path]))}: {fault}") from None
-    array = array.astype(float, copy=False)
+        array = _array(value, name)
+    except InvalidRequest:
+        raise
+    except Exception as error:  # each library of arrays has errors of its own
+        raise InvalidRequest(f"{name} cannot be read as numbers: {error}") from error
     if np.isinf(array).any():
         array = np.where(array == _OPEN_ENDS.get(name, np.nan), np.nan, array)
         if len(places := np.argwhere(np.isinf(array))):
@@ -165,7 +188,7 @@ def _frame_upload(frame: Any, fields: dict[str, Any]) -> Upload:
         if isinstance(weights := fields.get("sample_weights"), np.ndarray):
             fields["sample_weights"] = "(sample weights)"
             table = table.append_column(fields["sample_weights"], pa.array(weights))
-    except (pa.ArrowException, ValueError) as error:
+    except (pa.ArrowException, TypeError, ValueError) as error:
         raise InvalidRequest(
             f"The frame cannot be sent: {error.args}. Correct it, or name the columns to use."
         ) from None

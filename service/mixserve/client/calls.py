@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from mixserve.client import options as kinds
 from mixserve.client.bodies import Body, body_of
+from mixserve.client.errors import InvalidRequest
 from mixserve.client.replies import Reply, evaluation_from_arrow, from_json
 from mixserve.formats.json_writer import JSON
 from mixserve.formats.tables import ARROW
@@ -69,6 +70,8 @@ def fit_batch(
     items: Iterable[Mapping[str, Any]], components: Components = None, **defaults: Unpack[kinds.MixtureOptions]
 ) -> Call[responses.BatchResult]:
     """Each item holds `data`, and may hold an `id` and options of its own."""
+    if isinstance(items, Mapping):
+        raise InvalidRequest('items must be a list, such as [{"id": "a", "data": [1, 2]}].')
     fields = {"items": list(items), "defaults": {"components": _components(components), **defaults}}
     return _post("fit/batch", responses.BatchResult, fields)
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 from mixserve.core.errors import InputError
 from mixserve.formats.columns import fold
-from mixserve.formats.csv_numbers import looks_like_number
+from mixserve.formats.csv_numbers import is_number, looks_like_number
 from mixserve.formats.csv_rows import SHEET_ERROR, Row, holds_numbers, ragged
 from mixserve.formats.table import quote
 
@@ -35,6 +35,8 @@ def find_header(rows: list[Row], wanted: set[str]) -> tuple[Row | None, Row, int
     asked_for = None if named is None else rows[named]
     if named and rows[named - 1].last_line + 1 < rows[named].line and not holds_numbers(rows[named]):
         rows = rows[named:]  # above the empty line are details, even if they are as wide as the table
+    if len(rows) > 1 and all(map(_has_marked_label, rows[1:])):  # as colours have; they are no comments
+        rows = [row._replace(cells=["label", *row.cells[1:]]) if _has_marked_label(row) else row for row in rows]
     numeric = [row for row in rows if holds_numbers(row)]
     if not numeric:
         first = next((row for row in rows if not row.is_comment()), rows[0])
@@ -70,6 +72,10 @@ def find_header(rows: list[Row], wanted: set[str]) -> tuple[Row | None, Row, int
     return None, first, width
 
 
+def _has_marked_label(row: Row) -> bool:
+    return row.cells[0].startswith("#") and any(map(is_number, row.cells[1:]))
+
+
 def _names_every_column(row: Row, below: Row) -> bool:
     """Whether it stands directly above, with a word for each column but that of row labels."""
     is_whole = row.extent() == below.extent() and all(row.cells[1 : row.extent()])
@@ -82,7 +88,8 @@ def _names_are_numbers(first: Row, rest: list[Row], wanted: set[str], is_named: 
     below = [row.cells[index] for row in rest for index in numbers]
     is_year = re.compile(r"(19|20)\d\d").fullmatch
     near_year = re.compile(r"\d{3,4}([.,]\d*)?").fullmatch
-    if len(first.cells) > 1 and below and all(map(is_year, numbers.values())) and not any(map(near_year, below)):
+    has_no_years = any(not any(near_year(row.cells[index]) for row in rest) for index in numbers)
+    if len(first.cells) > 1 and below and all(map(is_year, numbers.values())) and has_no_years:
         return len(numbers) > 1 or not is_named
     if is_named:
         return False

@@ -21,6 +21,7 @@ _NOT_CSV = {
     b"\xff\xff\xff\xff": "an Arrow stream. Send it as application/vnd.apache.arrow.stream",
     b"PK\x03\x04": "a workbook or a zip archive. Save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "a workbook. Save the sheet as CSV",
+    b"\x93NUMPY": "a NumPy array. Save it with numpy.savetxt, or send the array through the client",
     b"\x1f\x8b": "packed with gzip. Unpack it, or send it with Content-Encoding: gzip",
     b"\xff\xfe": "UTF-16 text. Save it as UTF-8",
     b"\xfe\xff": "UTF-16 text. Save it as UTF-8",
@@ -129,6 +130,8 @@ def _is_one_column(text: str, header: Row | None, first: Row, wanted: set[str]) 
     if header and len(header.cells) == 2:
         # As in "Mass, kg": a space after the comma, which no row below has.
         name = next((row.cells[0] for row in rows if row.line == header.line), "")
+        if '"' in name:
+            return False
         if ", " not in name or fold(name) in wanted:
             return ", " in name
         raise InputError(

@@ -135,7 +135,9 @@ def _sums_up(value: float, run: Floats, label: bytes) -> bool:
     """To within the rounding of a spreadsheet's display."""
     if not value or len(run) < 2 or (run == value).all():
         return False
-    return bool(abs((run.mean() if _says_mean(label) else run.sum()) - value) <= 2e-3 * abs(value))
+    if _says_mean(label):  # any year is within that of the mean of years
+        return bool(abs(run.mean() - value) <= min(2e-3 * abs(value), run.std() / 20))
+    return bool(abs(run.sum() - value) <= 2e-3 * abs(value))
 
 
 @np.errstate(all="ignore")

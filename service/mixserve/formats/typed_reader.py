@@ -53,9 +53,11 @@ class _TypedSource:
         self.max_rows = max_rows
         self.warnings: list[dict[str, str]] = []
         self._types = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in schema.types]
-        self._max_bytes = max_bytes
+        self._schema, self._max_bytes = schema, max_bytes
 
     def other_type(self, column: int) -> str | None:
+        if (self._schema.field(column).metadata or {}).get(b"ARROW:extension:name") == b"pandas.period":
+            return "period"  # it is stored as whole numbers
         tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null
         return None if any(test(self._types[column]) for test in tests) else str(self._types[column])[:60]
 
