@@ -213,9 +213,9 @@ def test_repeating_a_few_rows_makes_no_cluster_of_them(d):
     assert min(np.linalg.eigvalsh(covariance)[0] for covariance in of(result, "covariance")) > 1e-4
 
 
-def test_a_spare_that_shows_only_at_the_end_still_rules_out_what_it_beats():
-    truth = [part("exponential", 0.55, rate=1.5), part("gamma", 0.45, shape=4, rate=1.25)]
-    for seed in range(30):
-        x = sample(truth, 600, seed)
-        smaller = fit_mixture(x, counts(exponential=1, gamma=1))["log_likelihood"]
-        assert fit_mixture(x, counts(exponential=2, gamma=1))["log_likelihood"] > smaller - 2, seed
+@pytest.mark.parametrize("draw", [0, 6, 31, 66])
+def test_with_a_component_to_spare_no_seed_ends_below_the_smaller_model(draw):
+    x = sample([part("exponential", 0.55, rate=1.5), part("gamma", 0.45, shape=4, rate=1.25)], 600, draw)
+    smaller = fit_mixture(x, counts(exponential=1, gamma=1))["log_likelihood"]
+    for seed in range(8):
+        assert fit_mixture(x, counts(exponential=2, gamma=1), FitOptions(seed=seed))["log_likelihood"] > smaller - 2

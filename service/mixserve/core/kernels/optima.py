@@ -81,8 +81,8 @@ def _promote(findings: Findings, place: int) -> None:
 
 @kernel
 def _hold_to_floor(findings: Findings, record: Doubles) -> None:
-    if record[IS_SOUND] and record[LOG_LIKELIHOOD] < findings.floor:
-        record[IS_SOUND], record[REMAINDER] = 0.0, -INF
+    if record[LOG_LIKELIHOOD] < findings.floor:
+        record[IS_SOUND], record[REMAINDER], record[MERIT] = 0.0, -INF, record[LOG_LIKELIHOOD]
 
 
 @kernel
