@@ -55,7 +55,7 @@ acceptance: $(VENV)/.dev
 load: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.load
 
-# The tables of docs/performance.md, in about 40 minutes. Public sets are read from DATA, if they are there.
+# The tables of docs/performance.md, in about an hour. Public sets are read from DATA, if they are there.
 # Settings that pin the BLAS to an older CPU would slow the peers.
 bench: $(VENV)/.dev $(PEERS)/.done
 	unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE; set -e; \
