@@ -139,18 +139,15 @@ def test_text_counts_towards_the_unpacked_size(form, options):
         read_table(body, form, Roles(group_by="g"), 1 << 20)
 
 
-def test_the_arrow_file_format_is_read_too():
-    file = io.BytesIO()
-    with pa.ipc.new_file(file, pa.schema({"x": pa.int64()})) as writer:
-        writer.write_table(pa.table({"x": [1, 2]}))
-    assert read_table(file.getvalue(), ARROW, Roles(), 10_000).data.values.tolist() == [1, 2]
-
-
 def arrow_file(table, compression=None):
     file = io.BytesIO()
     with pa.ipc.new_file(file, table.schema, options=pa.ipc.IpcWriteOptions(compression=compression)) as writer:
         writer.write_table(table)
     return file.getvalue()
+
+
+def test_the_arrow_file_format_is_read_too():
+    assert read_table(arrow_file(pa.table({"x": [1, 2]})), ARROW, Roles(), 10_000).data.values.tolist() == [1, 2]
 
 
 def test_an_arrow_file_is_read_by_its_footer():

@@ -135,7 +135,7 @@ def _sums_up(value: float, run: Floats, label: bytes) -> bool:
     """To within the rounding of a spreadsheet's display."""
     if not value or len(run) < 2 or (run == value).all():
         return False
-    if _says_mean(label):  # any year is within that of the mean of years
+    if _says_mean(label):  # values far from 0, such as years, all lie that near their mean, so the spread counts too
         return bool(abs(run.mean() - value) <= min(2e-3 * abs(value), run.std() / 20))
     return bool(abs(run.sum() - value) <= 2e-3 * abs(value))
 
