@@ -41,6 +41,7 @@ ANY_WIDTH = {
     "no last line end": lambda text: text[:-1],
     "tabs": lambda text: text.replace(",", "\t"),
     "single spaces": lambda text: text.replace(",", " "),
+    "spaces and numpy header": lambda text: "# " + text.replace(",", " "),
     "aligned with spaces": lambda text: "  " + text.replace(",", "    ").replace("\n", " \n "),
     "bars": lambda text: text.replace(",", "|"),
     "semicolons": lambda text: text.replace(",", ";"),

@@ -81,6 +81,8 @@ def _split_by_spaces(text: str) -> list[Row] | None:
         rows = sample_rows(text, " ")
     except (InputError, TooLarge):
         return None
+    # The mark before NumPy's column names is no cell.
+    rows = [r._replace(cells=[" ".join(r.cells[:2]), *r.cells[2:]]) if r.cells[0] == "#" else r for r in rows]
     numeric = [row.cells[: row.extent()] for row in rows if holds_numbers(row)]
     names = [row for row in takewhile(lambda row: not holds_numbers(row), rows) if not row.is_comment()][-1:]
     if any("," in cell for row in names for cell in row.cells):
