@@ -23,11 +23,12 @@ from mixserve.core.inference.cautions import about_choice, about_data, rounded_t
 from mixserve.core.inference.extras import add_extras, check_extras
 from mixserve.core.inference.report import fit_result, put_in_place, search_report
 from mixserve.core.inference.usable import as_returned
-from mixserve.core.model.entries import Components
+from mixserve.core.model.entries import Components, is_single
 from mixserve.core.options import DEFAULTS, FitOptions, code_of
 from mixserve.core.results import Result
 from mixserve.core.search.finishing import finish, run_local
 from mixserve.core.search.fit import Fit
+from mixserve.core.search.lone import fit_lone, is_lone
 from mixserve.core.search.regrouping import search_in_full
 from mixserve.core.search.regularization import settle
 from mixserve.core.search.screening import leaves_outliers, needs_background
@@ -52,7 +53,7 @@ def pose(
     if hasattr(data, "map") and not hasattr(data, "__array__"):  # a pandas series has a `map` too
         source = Source(data, control)  # type: ignore[arg-type]
     else:
-        source = Source(Partition(as_data(data), for_search=components != 1), control)  # type: ignore[arg-type]
+        source = Source(Partition(as_data(data), for_search=not is_single(components)), control)  # type: ignore[arg-type]
     if is_plain and (source.summary.design or source.summary.labels):
         raise InputError("Column families, covariates and known labels are for /fit/mixture. Send them there.", "/data")
     check_extras(source, options)
@@ -140,6 +141,9 @@ def solve(task: FitTask) -> tuple[Result, Fit]:
 
 
 def _solve(task: FitTask) -> tuple[Result, Fit]:
+    if is_lone(task):
+        fit = _possible(fit_lone(task))
+        return present(task, fit, search_report(fit, None, (), True) | {"starts": 1, "iterations": fit.iterations}), fit
     fit, search, selection = _find_robustly(task)
     task.clock.disarm()
     searches = [contender.search for contender in selection.tried.values()] if selection else [search]

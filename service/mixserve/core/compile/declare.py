@@ -29,6 +29,7 @@ _METHOD_TABLES: list[Any] = []
 _SCALARS: dict[Any, Any] = {int: ctypes.c_int64, bool: ctypes.c_int64, float: ctypes.c_double, None: None}
 _ArrayPointer: Any = ctypes.c_size_t * 3 if CHECKED else ctypes.c_size_t
 """An address; in the checked build also the lowest that may be touched, and the one past the highest."""
+_from_buffer = (ctypes.c_char * 0).from_buffer
 
 
 class Items(Generic[Item]):
@@ -49,10 +50,10 @@ def is_array(annotation: Any) -> bool:
 
 def address_of(array: Any) -> int:
     """Of an array, which the caller keeps alive. An address stays as it is."""
-    try:  # four times as fast as `array.ctypes.data`, but only for an array that is writable and in one piece
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
-    except (TypeError, ValueError):
-        return array if type(array) is int else int(array.ctypes.data)
+    if type(array) is int:
+        return array
+    # The first way is four times as fast, but only for an array that is writable and in one piece.
+    return ctypes.addressof(_from_buffer(array)) if array.flags.carray else int(array.ctypes.data)
 
 
 def _with_bounds(array: Any) -> tuple[int, ...]:
@@ -102,7 +103,10 @@ class Kernel:
         return native(*words)
 
     def __get__(self, instance: Any, _: Any = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
+        if instance is None:
+            return self
+        native, arrays = self._native
+        return MethodType(self if arrays else native, instance)
 
 
 def kernel(function: Function) -> Function:
@@ -146,8 +150,9 @@ class Struct(ctypes.Structure):
     def assign(self, **fields: Any) -> None:
         """Set fields, and keep alive whatever they point to."""
         self.__dict__.update(fields)
+        pointers = self.pointers
         for name, value in fields.items():
-            setattr(self, name, convert(value) if (convert := self.pointers.get(name)) else value)
+            setattr(self, name, pointers[name](value) if name in pointers else value)
 
 
 def struct(cls: StructType) -> StructType:

@@ -231,6 +231,11 @@ def iterate(step: Callable[..., tuple[Real, ...]], state: Sequence[Real]) -> lis
 
 
 @formula
+def address_in(array: Doubles) -> Real:
+    return Value(Value.builder.ptrtoint(_element(array, 0), LONG))
+
+
+@formula
 def splat(x: Real) -> Real:
     return Value(lift(x, LANES))
 
@@ -318,6 +323,12 @@ def plus_products(running: Real, left: Real, right: Real) -> Real:
     for a, b in zip(_parts(left, LANES), _parts(right, LANES), strict=True):
         running = running + a * b
     return running
+
+
+@formula
+def running_maximum(running: Real, block: Real) -> Real:
+    """One register. It passes over NaN."""
+    return reduce(lambda most, part: maximum(part, most), _parts(block, LANES), running)
 
 
 @formula

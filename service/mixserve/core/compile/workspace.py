@@ -5,14 +5,17 @@ Each declaration takes a function of the *sizes*, any hashable value that descri
 
 import ctypes
 import itertools
-from collections.abc import Callable, Hashable
-from functools import lru_cache
-from typing import Any, NamedTuple, Self, TypeVar
+from array import array as words_of
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache, lru_cache
+from struct import Struct as Packing
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from mixserve.core.compile.declare import Declared, Struct, address_of, method_table
+from mixserve.core.compile.declare import Declared, Longs, Struct, kernel, method_table, struct
 from mixserve.core.compile.target import CHECKED
+from mixserve.core.compile.vector import address_in
 from mixserve.core.lazy import lazy
 
 Part = TypeVar("Part", bound=Struct)
@@ -20,114 +23,110 @@ Length = int | Callable[[Any], int]
 _LINE = 8
 """Words in a cache line. Every array begins on one."""
 
+_LONG, _DOUBLE = Packing("q"), Packing("d")
 
-class Place(NamedTuple):
-    """Of a struct or an array in a layout, in words."""
-
-    first: int
-    length: int
-
-
-class Scratch(NamedTuple):
-    """An array that is laid out once for a whole workspace."""
-
-    key: Hashable
-    length: int
+_MOVE, _DEFINE, _NUMBER, _INSIDE = range(-2, 2)
+"""A *step* is three numbers: a word, a value and a base. It writes the value plus the address that the base stands for:
+0, that of the layout, or that of a scratch array or of a struct outside. The first two bases write nothing. One moves
+the layout's address by the value, and the other makes it the address of the base that the word names."""
+_new_base = itertools.count(_INSIDE + 1)
+_OUTSIDE: dict[str, int] = {}
 
 
-_NUMBER, _INSIDE = 0, 1
-_bases: dict[Hashable, int] = {_NUMBER: _NUMBER, _INSIDE: _INSIDE}
-"""A code for each thing that a word may count from: nothing, the workspace, a struct outside it, or a scratch array."""
-_next_code = itertools.count(len(_bases))
+@struct
+class Recipe(Struct):
+    steps: Longs
+    count: int
+    bases: int
+
+    @kernel
+    def follow(self, memory: Longs) -> int:
+        """The memory begins with the bases' addresses. Returns the first cache line after them, where the layout is."""
+        address, steps = address_in(memory), self.steps
+        first = at = self.bases + (-(address // 8 + self.bases) & (_LINE - 1))
+        for step in range(0, self.count, 3):
+            word, value, base = steps[step], steps[step + 1], steps[step + 2]
+            memory[_INSIDE] = address + 8 * at
+            if base == _MOVE:
+                at += value
+            elif base == _DEFINE:
+                memory[word] = address + 8 * (at + value)
+            else:
+                memory[at + word] = value + memory[base]
+        return first
 
 
 class Layout:
-    """Where each struct and array of a workspace lies, and what it holds at first."""
+    """Where a struct's arrays and parts lie, and what they hold at first. A *place* is in words from its beginning."""
 
-    def __init__(self) -> None:
-        self.size = 0
-        self.arrays: dict[str, Place] = {}
-        """The first struct's."""
-        self._words: list[tuple[int, int, int]] = []
-        """Where, what, and its base's code. They override the parts'."""
-        self._parts: list[tuple[Layout, int]] = []
-        self._named: dict[str | Scratch, int] = {}
+    def __init__(self, cls: type[Struct], sizes: Any) -> None:
+        self.cls, (self.size, fields, self.floats) = cls, _fields_of(cls)
+        self.arrays: dict[int, tuple[int, int]] = {}
+        """The place and the length of each, by its field's word."""
+        self.steps = [0, method_table(cls), _NUMBER] if cls.virtuals else []
+        self.shared: dict[int, int] = {}
+        """The length of each scratch array, by its base. A struct outside has none."""
+        self._parts = words_of("q")
+        for word, fill in fields:
+            fill(self, word, sizes)
 
-    def reserve(self, length: int) -> Place:
-        first = self.size
-        self.size += -(-length // _LINE) * _LINE
-        return Place(first, length)
+    def point(self, word: int, place: int, length: int, base: int = _INSIDE) -> None:
+        """Set an array's field."""
+        self.steps += word, 8 * place, base
+        if CHECKED:
+            self.steps += word + 1, 8 * place, base, word + 2, 8 * (place + length), base
 
-    def add(self, cls: type[Struct], sizes: Any, **fields: Any) -> Place:
-        """A struct with all that it declares, and these fields."""
-        if self.size:  # a choice of models makes hundreds of layouts, mostly from the same parts
-            own = _layout_of(cls, sizes)
-            self._parts.append((own, (place := self.reserve(own.size)).first))
-            self._named |= own._named
-        else:
-            place = self.reserve(ctypes.sizeof(cls) // 8)
-            self._words += [(0, method_table(cls), _NUMBER)] if cls.virtuals else []
-            fields = {name: declared.fill(self, sizes) for name, declared in cls.declared.items()} | fields
-        for name, value in fields.items():
-            self.set(place, cls, name, value)
+    def reserve(self, word: int, length: int) -> int:
+        self.arrays[word] = place, _ = self.size, length
+        self.size += length + -length % _LINE
+        self.point(word, place, length)
         return place
 
-    def set(self, place: Place, cls: type[Struct], name: str, value: Any) -> None:
-        """To a number, a place, a list of structs' places, or the name of a struct that is given at allocation."""
-        field = getattr(cls, name)
-        word = place.first + field.offset // 8
-        if type(value) is list:
-            items, value = value, self.reserve(len(value))
-            self._words += [(value.first + index, 8 * item.first, _INSIDE) for index, item in enumerate(items)]
-        if type(value) is Place:
-            first, length, base = 8 * value.first, value.length, _INSIDE
-            if not place.first:
-                self.arrays[name] = value
-        elif type(value) in (str, Scratch):
-            first, length = 0, getattr(value, "length", 0)
-            base = self._named[value] = _bases.get(value) or _bases.setdefault(value, next(_next_code))
-        else:
-            self._words.append((word, int(np.float64(value).view(np.int64) if name in cls.floats else value), _NUMBER))
-            return
-        self._words.append((word, first, base))
-        if CHECKED and field.size > 8:
-            self._words += [(word + 1, first, base), (word + 2, first + 8 * length, base)]
+    def add(self, cls: type[Struct], sizes: Any, count: int = 1, **numbers: int) -> int:
+        """So many structs, each with all that it declares. Returns the first one's place."""
+        own, place = _layout_of(cls, sizes), self.size
+        self.size += own.size * count
+        self._parts.extend((0, place, _MOVE))
+        self._parts += own.as_part * count
+        self._parts.extend((0, -self.size, _MOVE))
+        for base, length in own.shared.items():
+            if length >= self.shared.get(base, 0):
+                self.shared[base] = length
+        for name, value in numbers.items():
+            self.steps += place + word_of(cls, name), value, _NUMBER
+        return place
+
+    def enlist(self, word: int, places: Sequence[int]) -> None:
+        """Set a field that is `Items` to the structs at those places."""
+        for at, place in enumerate(places, self.reserve(word, len(places))):
+            self.steps += at, 8 * place, _INSIDE
 
     @lazy
-    def _table(self) -> Any:
-        """`_words` as three rows, after those of all its parts."""
-        tables = [own._table for own, _ in self._parts]
-        shifts = np.repeat(
-            [first for _, first in self._parts] + [0], [own.shape[1] for own in tables] + [len(self._words)]
-        )
-        table = np.concatenate([*tables, np.array(self._words, np.int64).reshape(-1, 3).T], axis=1)
-        table[0] += shifts
-        table[1] += 8 * shifts * (table[2] == _INSIDE)
-        return table
+    def as_part(self) -> Any:
+        """Its own steps come after its parts', which they may override. The last moves past it."""
+        return self._parts + words_of("q", [*self.steps, 0, self.size, _MOVE])
 
     @lazy
-    def _image(self) -> tuple[Any, Any, Any, list[str], int]:
-        """The words; their values; which address each counts from; the outside structs; and the size with scratch."""
-        words, values, bases = self._table.copy()
-        outside, size = [name for name in self._named if type(name) is str], self.size
-        origins = np.minimum(bases, _INSIDE)
-        for name, code in self._named.items():
-            if isinstance(name, Scratch):
-                values[bases == code] += 8 * size
-                size += -(-name.length // _LINE) * _LINE
-            else:
-                origins[bases == code] = 2 + outside.index(name)
-        return words, values, origins, outside, size
+    def _recipe(self) -> tuple[Recipe, int, list[tuple[str, int]]]:
+        """Also the words that it needs, and the structs outside."""
+        size, bases, first = self.size, max(self.shared, default=_INSIDE) + 1, []
+        outside = [(name, base) for name, base in _OUTSIDE.items() if base in self.shared]
+        for base, length in self.shared.items():
+            if base not in _OUTSIDE.values():
+                first += base, size, _DEFINE
+                size += length + -length % _LINE
+        steps = np.frombuffer(words_of("q", first) + self.as_part, np.int64)
+        return Recipe(steps=steps, count=len(steps), bases=bases), bases + _LINE + size, outside
 
-    def allocate(self, cls: "type[Placed]", fields: dict[str, Any]) -> "Placed":
-        """The first struct, in zeroed memory of its own. Raises MemoryError if there is none."""
-        words, values, origins, outside, size = self._image
-        address = address_of(raw := np.zeros(size + _LINE, np.int64))
-        skipped = -address % (8 * _LINE)
-        memory, address = raw[skipped // 8 :], address + skipped
-        memory[words] = values + np.array([0, address, *[ctypes.addressof(fields[name]) for name in outside]])[origins]
-        root = cls.from_address(address)
-        root.__dict__.update(fields, memory=memory, layout=self, address=address)
+    def allocate(self, fields: dict[str, Any]) -> Any:
+        """The struct, in zeroed memory of its own. Raises MemoryError if there is none."""
+        recipe, size, outside = self._recipe
+        memory = np.zeros(size, np.int64)
+        for name, base in outside:
+            memory[base] = ctypes.addressof(fields[name])
+        first = recipe.follow(memory)
+        root = self.cls.from_buffer(memory, 8 * first)
+        root.__dict__.update(fields, memory=memory, layout=self, _first=first)
         if len(fields) > len(outside):
             root.assign(**fields)
         return root
@@ -138,67 +137,99 @@ class Workspace(Struct):
 
     memory: Any
     layout: Layout
-    address: int
+    _first: int
 
     @classmethod
     def allocate(cls, sizes: Hashable, **fields: Any) -> Self:
-        return _layout_of(cls, sizes).allocate(cls, fields)  # type: ignore[no-any-return]
+        return _layout_of(cls, sizes).allocate(fields)  # type: ignore[no-any-return]
 
     def view(self, name: str, kind: Any = float) -> Any:
         """One of its own arrays, for Python."""
-        first, length = self.layout.arrays[name]
-        return self.memory[first : first + length].view(kind)
+        place, length = self.layout.arrays[word_of(type(self), name)]
+        return np.frombuffer(self.memory, kind, length, 8 * (self._first + place))
 
-    def read(self, pointer: Any, length: int) -> Any:
-        """A view of doubles that one of its parts points to."""
-        first = ((pointer[0] if CHECKED else pointer) - self.address) // 8
-        return self.memory[first : first + length].view(float)
+    def read(self, pointer: Any, length: int, kind: Any = float) -> Any:
+        """A view of an array that one of its parts points to."""
+        offset = (pointer[0] if CHECKED else pointer) - ctypes.addressof(self)
+        return np.frombuffer(self.memory, kind, length, 8 * self._first + offset)
 
     def item(self, name: str, index: int, cls: type[Part]) -> Part:
         """It is valid for as long as this workspace lives."""
-        return cls.from_address(int(self.memory[self.layout.arrays[name].first + index]))
+        return cls.from_address(
+            self.memory.item(self._first + self.layout.arrays[word_of(type(self), name)][0] + index)
+        )
 
 
-Placed = TypeVar("Placed", bound=Workspace)
+_layout_of: Callable[[type[Struct], Hashable], Layout] = lru_cache(4096)(Layout)
 
 
-@lru_cache(4096)
-def _layout_of(cls: type[Struct], sizes: Hashable) -> Any:
-    layout = Layout()
-    layout.add(cls, sizes)
-    return layout
+@cache
+def word_of(cls: type[Struct], name: str) -> int:
+    return int(getattr(cls, name).offset // 8)
 
 
-def _count(length: Length, sizes: Any) -> int:
-    return length if isinstance(length, int) else length(sizes)
+@cache
+def _fields_of(cls: type[Struct]) -> tuple[int, list[tuple[int, Callable[..., Any]]], set[int]]:
+    """The words that the struct itself takes, how its fields are filled, and which are floats."""
+    size, fields = ctypes.sizeof(cls) // 8, [(word_of(cls, name), own.fill) for name, own in cls.declared.items()]
+    return size + -size % _LINE, fields, {word_of(cls, name) for name in cls.floats}
+
+
+def _sized(value: Any) -> Callable[[Any], Any]:
+    return value if callable(value) else lambda _: value
 
 
 def array(length: Length) -> Any:
     """`Doubles` or `Longs` of its own."""
-    return Declared(lambda layout, sizes: layout.reserve(_count(length, sizes)))
+    count = _sized(length)
+    return Declared(lambda layout, word, sizes: layout.reserve(word, count(sizes)))
 
 
 def scratch(length: Length) -> Any:
     """An array that all structs of the class in one workspace share, so it keeps nothing from call to call."""
-    key = object()
-    return Declared(lambda _, sizes: Scratch(key, _count(length, sizes)))
+    count, base = _sized(length), next(_new_base)
+
+    def fill(layout: Layout, word: int, sizes: Any) -> None:
+        layout.shared[base] = own = count(sizes)
+        layout.point(word, 0, own, base)
+
+    return Declared(fill)
 
 
 def part(choose: Any, resize: Callable[[Any], Any] = lambda sizes: sizes) -> Any:
     """A struct of that class, or of the class that this function picks by the sizes. `resize` gives it its own."""
-    return Declared(
-        lambda layout, sizes: layout.add(choose if isinstance(choose, type) else choose(sizes), resize(sizes))
-    )
+
+    def fill(layout: Layout, word: int, sizes: Any) -> None:
+        place = layout.add(choose if isinstance(choose, type) else choose(sizes), resize(sizes))
+        layout.steps += word, 8 * place, _INSIDE
+
+    return Declared(fill)
 
 
-def parts(cls: type[Struct], count: Length) -> Any:
-    return Declared(lambda layout, sizes: [layout.add(cls, sizes) for _ in range(_count(count, sizes))])
+def parts(cls: type[Struct], count: int) -> Any:
+    def fill(layout: Layout, word: int, sizes: Any) -> None:
+        first = layout.add(cls, sizes, count)
+        layout.enlist(word, range(first, layout.size, (layout.size - first) // count))
+
+    return Declared(fill)
 
 
 def initially(value: float | Callable[[Any], float]) -> Any:
-    return Declared(lambda _, sizes: value(sizes) if callable(value) else value)
+    number = _sized(value)
+
+    def fill(layout: Layout, word: int, sizes: Any) -> None:
+        own = number(sizes)
+        layout.steps += word, _LONG.unpack(_DOUBLE.pack(own))[0] if word in layout.floats else int(own), _NUMBER
+
+    return Declared(fill)
 
 
 def outside(name: str) -> Any:
     """The struct that `allocate` is given under that name."""
-    return Declared(lambda *_: name)
+    base = _OUTSIDE.get(name) or _OUTSIDE.setdefault(name, next(_new_base))
+
+    def fill(layout: Layout, word: int, _: Any) -> None:
+        layout.shared[base] = 0
+        layout.steps += word, 0, base
+
+    return Declared(fill)

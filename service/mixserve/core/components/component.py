@@ -6,8 +6,9 @@ windows, and then each component's own. Statistics of shards merge by addition.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 from mixserve.core import policy
 from mixserve.core.arrays import Floats
@@ -20,6 +21,7 @@ from mixserve.core.compile.workspace import array, initially, outside, part
 from mixserve.core.components.family import Family, Parameter
 from mixserve.core.data.block import Block
 from mixserve.core.data.support import Support
+from mixserve.core.lazy import lazy
 
 NO_MASS = 1e-100
 """A component with less has no say in its parameters."""
@@ -44,7 +46,8 @@ class Slot(NamedTuple):
     """If not all: from the coordinates, a row for each way in which they can move."""
 
 
-class Role(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Role:
     """A component's place in a model: all that its sizes and its kernels depend on."""
 
     family: Family
@@ -55,28 +58,34 @@ class Role(NamedTuple):
     """The parameters that it has in common with the rest of its *group*."""
     covariance_code: str
     """mclust's letters for volume, shape and orientation: Equal in its group, Variable, or the Identity."""
-    group_size: int
 
-    @property
+    @lazy
     def is_dense(self) -> bool:
         return self.covariance_code[2] != "I"
 
-    @property
+    @lazy
     def slots(self) -> list[Slot]:
-        return _slots(self)
+        return [slot for own in self.family.parameters for slot in self.family.component.slots_of(own, self)]
 
-    @property
+    @lazy
     def size(self) -> int:
         return sum(slot.size for slot in self.slots)
 
-    @property
+    @lazy
     def free_slots(self) -> list[Slot]:
         return [slot for slot in self.slots if slot.freedom and slot.parameter.name not in self.held]
 
+    @lazy
+    def statistics_size(self) -> int:
+        return int(self.family.component.count_statistics(self))
 
-@lru_cache(1024)
-def _slots(role: Role) -> list[Slot]:
-    return [slot for parameter in role.family.parameters for slot in role.family.component.slots_of(parameter, role)]
+    @lazy
+    def cost(self) -> tuple[float, float]:
+        return self.family.component.cost(self)  # type: ignore[no-any-return]
+
+
+role_of = lru_cache(1024)(Role)
+"""Equal roles are then one object, so that what follows from a role is worked out once."""
 
 
 @struct
@@ -175,7 +184,7 @@ class Component(Struct):
     members: int
     """How many the group has, if this is its first; else 0."""
     size: int = initially(lambda role: role.size)
-    statistics_size: int = initially(lambda role: role.family.component.count_statistics(role))
+    statistics_size: int = initially(lambda role: role.statistics_size)
     dimensions: int = initially(lambda role: role.dimensions)
     low: float = initially(lambda role: role.support.low)
     high: float = initially(lambda role: role.support.high)
@@ -197,7 +206,7 @@ class Component(Struct):
     constraints: Constraints = outside("constraints")
     triangle: Triangle = part(Triangle)
     """How moments hold a covariance."""
-    sums: Doubles = array(lambda role: role.family.component.count_statistics(role) * LANES)
+    sums: Doubles = array(lambda role: role.statistics_size * LANES)
     """Its statistics during a pass: statistic i is the register of partial sums at i·LANES."""
     mass: float
     """The sum of its responsibilities at the position, and at least NO_MASS."""
@@ -208,6 +217,8 @@ class Component(Struct):
     """Set before `start`. Its low bit differs from one trial to another, for a family with two kinds of start."""
     information: Doubles = array(lambda role: role.size)
     """What `inform` found."""
+    member_arrays = cast(tuple[str, ...], ())
+    """Those of its arrays that in the first of a group have an entry for each member."""
 
     @classmethod
     def slots_of(cls, parameter: Parameter, role: Role) -> list[Slot]:

@@ -62,7 +62,8 @@ class Elliptical(Component):
     """What the blur adds to every squared distance, on average."""
     measured_factor: Doubles = array(matrix_size)
     """At the position."""
-    covariances: Items[Covariance] = scratch(lambda role: role.group_size)
+    covariances: Items[Covariance] = array(1)
+    member_arrays = ("covariances",)
     centred: Doubles = scratch(lambda role: role.dimensions * BLOCK)
     other_factor: Doubles = scratch(matrix_size)
     matrix: Doubles = scratch(matrix_size)

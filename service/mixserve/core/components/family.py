@@ -116,6 +116,8 @@ class Family:
     """The support, from the given parameters."""
     covariance: str | None = None
     """The parameter that `covariance_type` constrains."""
+    stand_ins: Callable[[Any], tuple[float, float] | None] | None = None
+    """If its likelihood depends only on `Averages` of the data: two values that have the same, if digits allow."""
     has_local_optima: bool = False
     """Whether a single component's likelihood can have several."""
     distance: Callable[[Values, Values], float] | None = None

@@ -42,9 +42,7 @@ class Scoring(NamedTuple):
 
     def covers(self, lowest: float, highest: float) -> bool:
         """Whether one continuous family has a density all over that range."""
-        return EVERYWHERE in self.continuous or any(
-            support.holds(np.array([lowest, highest])).all() for support in self.continuous
-        )
+        return any(own.holds_value(lowest) and own.holds_value(highest) for own in self.continuous)
 
 
 def _union(masks: list[Booleans], like: Floats) -> Booleans:

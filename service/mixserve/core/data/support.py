@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,6 +44,10 @@ class Support(NamedTuple):
         end = f" {stop} {self.high:g}" if self.high < math.inf else " up" * self.closed
         return f"{'whole numbers' if self.whole else 'values'} {start} {self.low:g}{end}"
 
+    def holds_value(self, x: Any) -> Any:
+        """Whether it lies between the ends."""
+        return (x >= self.low) & (x <= self.high) if self.closed else (x > self.low) & (x < self.high)
+
     def holds(self, x: Floats) -> Booleans:
         """For values; or for rows, given as columns, by the cells that they have."""
         if x.ndim > 1:
@@ -51,7 +55,7 @@ class Support(NamedTuple):
             for column, (low, high) in zip(x, self.box, strict=False):
                 inside &= ~((column < low) | (column > high))
             return inside
-        inside = (x >= self.low) & (x <= self.high) if self.closed else (x > self.low) & (x < self.high)
+        inside = self.holds_value(x)
         return inside & (x == np.floor(x)) if self.whole else inside
 
     def meets(self, lower: Floats, upper: Floats) -> Booleans:

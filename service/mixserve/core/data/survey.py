@@ -1,7 +1,8 @@
 """What is worked out from the data alone: their ties, and their range, mean and covariance."""
 
 from mixserve.core.compile.declare import Doubles, kernel, long_kernel, struct
-from mixserve.core.compile.elementary import INF, NAN
+from mixserve.core.compile.elementary import INF, NAN, log
+from mixserve.core.compile.linear import fill
 from mixserve.core.compile.target import BLOCK, LANES
 from mixserve.core.compile.vector import (
     add_products,
@@ -9,8 +10,11 @@ from mixserve.core.compile.vector import (
     largest,
     load,
     load_block,
+    load_first,
     maximum,
     minimum,
+    plus_products,
+    running_maximum,
     splat,
     splat_block,
     store,
@@ -21,6 +25,7 @@ from mixserve.core.compile.workspace import Workspace, array
 from mixserve.core.data.block import ShardView
 
 LOWEST_VALUE, HIGHEST_VALUE, OBSERVED_WEIGHT, MEAN, COLUMN_FIGURES = range(5)
+_PILOT_ROWS = 1024
 
 
 @struct
@@ -29,58 +34,77 @@ class Surveyor(Workspace):
 
     weights: Doubles = array(BLOCK)
     centred: Doubles = array(lambda d: d * BLOCK)
-    first_sums: Doubles = array(lambda d: (d + 1) * LANES)
+    extremes: Doubles = array(lambda d: 2 * d * LANES)
+    first_sums: Doubles = array(lambda d: 2 * d * LANES)
+    """For each column: the offsets, and the weight of its cells."""
     second_sums: Doubles = array(lambda d: d * d * LANES)
 
     @kernel
-    def _survey_column(self, shard: ShardView, j: int, out: Doubles, step: int) -> None:
-        """A first mean, too."""
-        below, above, sums = splat_block(-INF), splat_block(-INF), self.first_sums
-        for first in range(0, shard.size, BLOCK):
-            shard.stage_weights(first, self.weights)
-            shard.stage_column(j, first, NAN, self.centred)
-            x = load_block(self.centred, 0)
-            below, above = maximum(-x, below), maximum(x, above)
-            weight = where(x == x, load_block(self.weights, 0), 0.0)
-            add_up(sums, 0, weight)
-            add_products(sums, LANES, weight, where(x == x, x, 0.0))
-        out[LOWEST_VALUE * step], out[HIGHEST_VALUE * step] = -largest(below), largest(above)
-        out[OBSERVED_WEIGHT * step] = total(load(sums, 0))
-        out[MEAN * step] = total(load(sums, LANES)) / maximum(total(load(sums, 0)), 1e-300)
-        store(sums, 0, splat(0.0))
-        store(sums, LANES, splat(0.0))
+    def _add_block(self, shard: ShardView, first: int, d: int, centre: Doubles) -> None:
+        centred, extremes = self.centred, self.extremes
+        shard.stage_weights(first, self.weights)
+        for i in range(d):
+            column, at = shard.values + (i * shard.column_step + first), 2 * i * LANES
+            left = shard.size - first
+            x = load_block(column, 0) if left >= BLOCK else load_first(column, left, NAN)
+            store(extremes, at, running_maximum(load(extremes, at), -x))
+            store(extremes, at + LANES, running_maximum(load(extremes, at + LANES), x))
+            weight, offset = where(x == x, load_block(self.weights, 0), 0.0), where(x == x, x - centre[i], 0.0)
+            store(centred, i * BLOCK, offset)
+            add_up(self.first_sums, at + LANES, weight)
+            offset *= weight
+            add_up(self.first_sums, at, offset)
+            for j in range(i + 1):
+                add_products(self.second_sums, (i * d + j) * LANES, offset, load_block(centred, j * BLOCK))
+
+    @kernel
+    def _survey_about_mean(self, shard: ShardView, rows: int, d: int, out: Doubles) -> bool:
+        """Of the first rows, about the mean so far. Returns whether that was near enough to cost no digits."""
+        observed, mean, scatter = out + OBSERVED_WEIGHT * d, out + MEAN * d, out + COLUMN_FIGURES * d
+        fill(self.extremes, 2 * d * LANES, -INF)
+        fill(self.first_sums, 2 * d * LANES, 0.0)
+        fill(self.second_sums, d * d * LANES, 0.0)
+        for first in range(0, rows, BLOCK):
+            self._add_block(shard, first, d, mean)
+        shifts, is_near = self.centred, True
+        for i in range(d):
+            out[LOWEST_VALUE * d + i] = -largest(load(self.extremes, 2 * i * LANES))
+            out[HIGHEST_VALUE * d + i] = largest(load(self.extremes, (2 * i + 1) * LANES))
+            observed[i] = total(load(self.first_sums, (2 * i + 1) * LANES))
+            shifts[i] = total(load(self.first_sums, 2 * i * LANES)) / maximum(observed[i], 1e-300)
+            mean[i] += shifts[i]
+            for j in range(i + 1):
+                product = total(load(self.second_sums, (i * d + j) * LANES)) - observed[i] * shifts[i] * shifts[j]
+                scatter[i * d + j] = scatter[j * d + i] = product
+            is_near = is_near and observed[i] * shifts[i] * shifts[i] <= scatter[i * d + i]
+        return is_near
 
     @long_kernel
     def summarize(self, shard: ShardView, d: int, out: Doubles) -> None:
         """Writes `COLUMN_FIGURES` rows of d, then the d×d scatter about the mean. A missing cell counts as the mean.
 
-        It takes two passes, so that an offset costs no digits.
+        The first rows give a centre, so that an offset costs no digits. It mostly spares a second pass.
         """
-        for j in range(d):
-            self._survey_column(shard, j, out + j, d)
-        observed, mean, scatter, centred = (
-            out + OBSERVED_WEIGHT * d,
-            out + MEAN * d,
-            out + COLUMN_FIGURES * d,
-            self.centred,
-        )
-        for first in range(0, shard.size, BLOCK):
-            shard.stage_weights(first, self.weights)
-            for i in range(d):
-                shard.stage_column(i, first, NAN, centred + i * BLOCK)
-                x = load_block(centred, i * BLOCK)
-                column = where(x == x, x - mean[i], 0.0)
-                store(centred, i * BLOCK, column)
-                column *= load_block(self.weights, 0)
-                add_up(self.first_sums, i * LANES, column)
-                for j in range(i + 1):
-                    add_products(self.second_sums, (i * d + j) * LANES, column, load_block(centred, j * BLOCK))
-        for i in range(d):
-            centred[i] = total(load(self.first_sums, i * LANES)) / maximum(observed[i], 1e-300)
-            mean[i] += centred[i]
-            for j in range(i + 1):
-                product = total(load(self.second_sums, (i * d + j) * LANES)) - observed[i] * centred[i] * centred[j]
-                scatter[i * d + j] = scatter[j * d + i] = product
+        fill(out + MEAN * d, d, 0.0)
+        self._survey_about_mean(shard, minimum(shard.size, _PILOT_ROWS), d, out)
+        is_done = self._survey_about_mean(shard, shard.size, d, out)
+        for i in range(1, d):
+            is_done = is_done and out[OBSERVED_WEIGHT * d + i] == out[OBSERVED_WEIGHT * d]
+        if not is_done and shard.size > _PILOT_ROWS:
+            self._survey_about_mean(shard, shard.size, d, out)
+
+
+@long_kernel
+def sum_logs(values: ShardView, origin: float, scale: float, out: Doubles) -> None:
+    """The weighted sums of log((x − origin)·scale), and of its square."""
+    sums, squares = splat(0.0), splat(0.0)
+    for first in range(0, values.size, BLOCK):
+        left, x = values.size - first, values.values + first
+        ratios = ((load_block(x, 0) if left >= BLOCK else load_first(x, left, NAN)) - origin) * scale
+        logs = log(where(ratios == ratios, ratios, 1.0))
+        weights = load_first(values.weights + first, minimum(left, BLOCK), 0.0) if values.weighted else splat_block(1.0)
+        sums, squares = plus_products(sums, weights, logs), plus_products(squares, weights * logs, logs)
+    out[0], out[1] = total(sums), total(squares)
 
 
 @long_kernel

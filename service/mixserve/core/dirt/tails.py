@@ -1,7 +1,9 @@
 """Outliers: values that lie further out than the tail before them can explain, however heavy that tail is."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -20,9 +22,9 @@ def most_outliers(n: float) -> int:
     return int(max(policy.OUTLIER_SHARE * n, min(policy.FEW_OUTLIERS, n // policy.ROWS_PER_OUTLIER)))
 
 
-def may_stick_out(top: Floats, inner: Floats, deeper: Floats, most: int) -> Floats:
+def may_stick_out(top: Any, inner: Any, deeper: Any, most: int) -> Any:
     """A quick look at the highest values, those that `most` exceed, and those that four times as many do."""
-    return np.asarray(top - inner > (inner - deeper) * ((math.log(most) + policy.TAIL_GATE) / math.log(4)))
+    return top - inner > (inner - deeper) * ((math.log(most) + policy.TAIL_GATE) / math.log(4))
 
 
 def _distances(excesses: Floats, beyond: Floats, censored: float) -> tuple[Floats, Floats]:
@@ -111,22 +113,28 @@ def _islands(far: Floats, weights: Floats, centre: Floats, scale: Floats) -> lis
     return found
 
 
-def _tail_ends(places: Floats, weights: Floats | None, ordered: Floats) -> Floats:
-    """Each column's lowest and highest value that is no outlier, infinite at an end without any."""
-    d, size = places.shape
-    ends, most = np.full((2, d), math.inf), most_outliers(size)
-    suspect = np.ones((2, d), bool)
-    if weights is None or weights.max() < policy.OUTERMOST:  # then ranks by row will do for the quick look
-        marks = ordered[
-            :, [[-1, 0], [-1 - most, most], [-1 - min(4 * most + 3, size - 1), min(4 * most + 3, size - 1)]]
-        ]
-        suspect = (may_stick_out(*(marks * [1, -1]).transpose(1, 2, 0), most) | np.isnan(marks[:, 0].T)).astype(bool)  # type: ignore[call-arg]
-    for side, j in np.argwhere(suspect).tolist():
+def _suspect_tails(weights: Floats | None, ordered: Floats) -> Iterator[tuple[int, int]]:
+    """A side (0 is the top) and a column, for each tail that a quick look does not clear."""
+    size, goes_by_row = ordered.shape[1], weights is None or weights.max() < policy.OUTERMOST
+    deep = min(4 * (most := most_outliers(size)) + 3, size - 1)
+    for j, own in enumerate(ordered.take([-1, -1 - most, -1 - deep, 0, most, deep], axis=1).tolist()):
+        if not goes_by_row or math.isnan(own[0]) or may_stick_out(own[0], own[1], own[2], most):
+            yield 0, j
+        if not goes_by_row or may_stick_out(-own[3], -own[4], -own[5], most):
+            yield 1, j
+
+
+def _tail_ends(places: Floats, weights: Floats | None, ordered: Floats) -> Floats | None:
+    """Each column's lowest and highest value that is no outlier, infinite at an end without any. None if all are."""
+    d, ends = len(places), None
+    for side, j in _suspect_tails(weights, ordered):
         values = places[j] * (1, -1)[side]
         order = np.argsort(-values, kind="stable")[: np.count_nonzero(values == values)]
-        if len(order):
-            ends[side, j] = tail_end(values[order], None if weights is None else weights[order], policy.FALSE_ALARM / d)
-    return np.array([-ends[1], ends[0]])
+        own = None if weights is None else weights[order]
+        if len(order) and (end := tail_end(values[order], own, policy.FALSE_ALARM / d)) < math.inf:
+            ends = np.full((2, d), math.inf) * [[-1], [1]] if ends is None else ends
+            ends[1 - side, j] = end * (1, -1)[side]
+    return ends
 
 
 def find_body(places: Floats, weights: Floats | None, ordered: Floats) -> Body | None:
@@ -134,17 +142,17 @@ def find_body(places: Floats, weights: Floats | None, ordered: Floats) -> Body |
     d, size = places.shape
     if not most_outliers(size):
         return None
-    coded = ends_within_sentinels(places, ordered) if d > 1 else None
-    has_code: Booleans = np.zeros(size, bool)
+    coded, is_code = ends_within_sentinels(places, ordered) if d > 1 else None, None
     if coded is None:
         ends = _tail_ends(places, weights, ordered)
     else:
         is_code = (places < coded[0, :, None]) | (places > coded[1, :, None])
-        measured, has_code = np.where(is_code, np.nan, places), np.asarray(is_code.any(axis=0))
-        low, high = _tail_ends(measured, weights, np.sort(measured, axis=1))
-        ends = np.array([np.maximum(low, coded[0]), np.minimum(high, coded[1])])
-    if np.isinf(ends).all():
+        measured = np.where(is_code, np.nan, places)
+        own = _tail_ends(measured, weights, np.sort(measured, axis=1))
+        ends = coded if own is None else np.array([np.maximum(own[0], coded[0]), np.minimum(own[1], coded[1])])
+    if ends is None:
         return None
+    has_code = np.zeros(size, bool) if is_code is None else np.asarray(is_code.any(axis=0))
     is_beyond = Body(ends[0], ends[1], np.ones(d)).is_beyond(places)
     if not np.isfinite(inner := places[:, ~is_beyond]).any(axis=1).all():
         return None

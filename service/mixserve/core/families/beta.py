@@ -1,7 +1,10 @@
 """The beta distribution."""
 
+import math
+
 import numpy as np
 
+from mixserve.core import policy
 from mixserve.core.compile.declare import Real
 from mixserve.core.compile.elementary import exp, log, log1p
 from mixserve.core.compile.vector import clip, maximum, minimum, sqrt, where
@@ -9,6 +12,7 @@ from mixserve.core.components.family import Domain, Parameter, Values, scipy_spe
 from mixserve.core.components.formulas import Formulas
 from mixserve.core.components.scalar import ScalarFamily
 from mixserve.core.components.special import digamma_gap, log_peak, trigamma_gap, wide_beta_tails
+from mixserve.core.data.averages import WIDEST_LOG, Averages
 from mixserve.core.data.support import Support
 
 
@@ -59,6 +63,16 @@ def mean(p: Values) -> float:
     return float(p["alpha"] / (p["alpha"] + p["beta"]))
 
 
+def stand_ins(data: Averages) -> tuple[float, float] | None:
+    """With the data's geometric means of x and of 1 − x."""
+    product = data.mean**2 * math.exp(2 * (log_left := data.of_logs()[0]))
+    rest = (1 - data.mean) ** 2 * math.exp(2 * data.of_logs(1.0)[0])
+    middle = (1 + product - rest) / 2
+    larger = middle + math.sqrt(max(middle * middle - product, 0.0))
+    has_digits = min(middle, larger - middle, 1 - larger) > policy.LEAST_VARIATION and log_left > -WIDEST_LOG
+    return (product / larger, larger) if has_digits else None
+
+
 BETA = ScalarFamily(
     name="beta",
     description="Proportions. The mean is alpha/(alpha + beta).",
@@ -70,6 +84,7 @@ BETA = ScalarFamily(
     ),
     sample=lambda rng, p, n: np.clip(rng.beta(p["alpha"], p["beta"], n), 5e-324, 1 - 2**-53),
     mean=mean,
+    stand_ins=stand_ins,
     bounds=lambda _: Support(0.0, 1.0, closed=False),
     mean_above=lambda p, x: mean(p) * scipy_special().betaincc(p["alpha"] + 1, p["beta"], x),
     formulas=Formulas(

@@ -1,5 +1,7 @@
 """The gamma distribution."""
 
+import math
+
 import numpy as np
 
 from mixserve.core.compile.declare import Real
@@ -10,6 +12,7 @@ from mixserve.core.components.formulas import Formulas
 from mixserve.core.components.scalar import ScalarFamily
 from mixserve.core.components.shifted import add_shift
 from mixserve.core.components.special import digamma_gap, gamma_tails, log_peak, trigamma_gap
+from mixserve.core.data.averages import WIDEST_LOG, Averages
 from mixserve.core.data.support import POSITIVE_LINE
 
 LEAST_SHAPE = 1e-6
@@ -39,6 +42,13 @@ def start(centre: Real, spread: Real, log_shape: Real, log_rate: Real) -> tuple[
     return log_shape, log_shape - log_mean
 
 
+def stand_ins(data: Averages) -> tuple[float, float] | None:
+    """With the data's mean and geometric mean."""
+    log_product = 2 * data.of_logs()[0]
+    larger = 1 + math.sqrt(-math.expm1(log_product))
+    return (data.mean * math.exp(log_product) / larger, data.mean * larger) if log_product > -WIDEST_LOG else None
+
+
 GAMMA = ScalarFamily(
     name="gamma",
     description="Positive, skewed amounts. The mean is shape/rate.",
@@ -58,6 +68,7 @@ GAMMA = ScalarFamily(
     ),
     sample=lambda rng, p, n: np.maximum(rng.gamma(p["shape"], 1 / p["rate"], n), 5e-324),
     mean=lambda p: p["shape"] / p["rate"],
+    stand_ins=stand_ins,
     bounds=lambda _: POSITIVE_LINE,
     mean_above=lambda p, x: p["shape"] / p["rate"] * scipy_special().gammaincc(p["shape"] + 1, p["rate"] * x),
     formulas=Formulas(

@@ -12,6 +12,7 @@ from mixserve.core.components.family import Domain, Parameter, Values, scipy_spe
 from mixserve.core.components.formulas import Formulas
 from mixserve.core.components.scalar import ScalarFamily
 from mixserve.core.components.shifted import add_shift
+from mixserve.core.data.averages import WIDEST_LOG, Averages
 from mixserve.core.data.support import POSITIVE_LINE
 from mixserve.core.families import normal
 
@@ -37,6 +38,14 @@ def start(centre: Real, spread: Real, *_: Real) -> tuple[Real, ...]:
     return log(median), 2 * log(minimum(spread / median, 1.5))
 
 
+def stand_ins(data: Averages) -> tuple[float, float] | None:
+    centre, square = data.of_logs()
+    if not square < WIDEST_LOG**2:
+        return None
+    spread = math.sqrt(square - centre * centre)
+    return data.mean * math.exp(centre - spread), data.mean * math.exp(centre + spread)
+
+
 LOGNORMAL = ScalarFamily(
     name="lognormal",
     description="Positive amounts whose logarithm is normal, such as latencies and claims.",
@@ -48,6 +57,7 @@ LOGNORMAL = ScalarFamily(
     ),
     sample=lambda rng, p, n: rng.lognormal(p["log_mean"], math.sqrt(p["log_variance"]), n),
     mean=mean,
+    stand_ins=stand_ins,
     bounds=lambda _: POSITIVE_LINE,
     mean_above=mean_above,
     formulas=Formulas(

@@ -57,6 +57,7 @@ NORMAL = ScalarFamily(
     sample=lambda rng, p, n: rng.normal(p["mean"], math.sqrt(p["variance"]), n),
     mean=lambda p: p["mean"],
     mean_above=mean_above,
+    stand_ins=lambda data: (data.mean - math.sqrt(data.variance), data.mean + math.sqrt(data.variance)),
     covariance="variance",
     formulas=Formulas(
         constants,

@@ -274,6 +274,13 @@ def read_entries(components: Components, ends: Mapping[str, list[float]], pointe
     return _normalize_weights(entries, pointer)
 
 
+def is_single(components: Components) -> bool:
+    """Whether they plainly name one component, before they are read."""
+    if isinstance(components, list) and len(components) == 1 and isinstance(components[0], dict):
+        return components[0].keys().isdisjoint(_COUNT_KEYS)
+    return isinstance(components, int) and components == 1
+
+
 def is_closed(entries: Sequence[Entry], asked: bool | None) -> bool | None:
     """Whether a truncation window holds its lower end: by default not beside atoms, for which that matters."""
     has_atoms = any(own.family.discrete and not (own.is_added or own.support.is_infinity) for own in entries)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,9 @@ _SLOWER_KINDS = {INTERVALS: 20, WINDOWS: 50, GAPS: 20}
 """How many times a plain row's work they take."""
 
 
+_filled = lru_cache(64)(np.full)
+
+
 class Shrinkage(NamedTuple):
     """As a `Prior`, but with a square target."""
 
@@ -47,7 +51,7 @@ class Shrinkage(NamedTuple):
         )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Facts:
     """What a model knows of the data."""
 
@@ -77,8 +81,8 @@ class Facts:
             prior=self.shrinkage.as_prior() if self.shrinkage else _NO_PRIOR,
             is_blurred=self.blur is not None,
             blur=0 if self.blur is None else self.blur,
-            means=np.zeros(d) if self.means is None else self.means,
-            column_units=np.sqrt(variances) if self.standardize else np.ones(d),
+            means=_filled(d, 0.0) if self.means is None else self.means,
+            column_units=np.sqrt(variances) if self.standardize else _filled(d, 1.0),
             cancellation=self.halts[0],
             alarm=self.halts[1],
         )
@@ -117,7 +121,7 @@ class ModelSpec:
 
     def new_mixture(self) -> Mixture:
         """A copy in memory, for a thread that helps with a pass."""
-        return self.structure.layout.allocate(Mixture, {"data": self.facts.struct, "constraints": self.constraints})
+        return self.structure.layout.allocate({"data": self.facts.struct, "constraints": self.constraints})
 
     @lazy
     def mixture(self) -> Mixture:

@@ -7,9 +7,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from mixserve.core.arrays import Floats
 from mixserve.core.compile.target import LANES
-from mixserve.core.compile.workspace import Layout
-from mixserve.core.components.component import Constraints, Role, Slot
+from mixserve.core.compile.workspace import Layout, word_of
+from mixserve.core.components.component import Constraints, Role, Slot, role_of
 from mixserve.core.components.family import HIGHEST, WEIGHT, Parameter
 from mixserve.core.errors import InputError
 from mixserve.core.lazy import lazy
@@ -18,6 +19,9 @@ from mixserve.core.model.mixture import Mixture, Sizes
 
 _MOST_KEPT = 16_384
 """Components × dimensions². A larger structure is not kept, as it takes memory, and little time beside its fit."""
+_WEIGHT_SLOT = Slot(WEIGHT, 1, False, 1)
+_UNUSED = np.array([[0], [0], [math.nan], [-math.inf], [math.inf]])
+"""The limits of a coordinate that is not estimated, in the order of `Constraints`."""
 
 
 def _groups(members: Sequence[Likeness], code: str) -> list[list[int]]:
@@ -35,45 +39,61 @@ def _groups(members: Sequence[Likeness], code: str) -> list[list[int]]:
     return groups
 
 
-def _role(member: Likeness, code: str, d: int, group_size: int) -> Role:
-    shared, covariance = member.shared if group_size > 1 else frozenset(), member.family.covariance
-    if group_size == 1 or covariance in dict(member.held):
+def _role(member: Likeness, code: str, d: int, is_alone: bool) -> Role:
+    shared, covariance = frozenset() if is_alone else member.shared, member.family.covariance
+    if is_alone or covariance in dict(member.held):
         code = code.replace("E", "V")
     elif covariance in shared:
         code = code.replace("V", "E")
     elif covariance and code[0] == "E":
         shared |= {covariance}
-    return Role(member.family, member.support, d, frozenset(dict(member.held)), shared, code, group_size)
+    return role_of(member.family, member.support, d, frozenset(dict(member.held)), shared, code)
+
+
+def _limits_of(role: Role) -> Floats:
+    """A column like `_UNUSED` for its weight, and for each of its coordinates."""
+    slots, columns = [_WEIGHT_SLOT, *role.slots], []
+    for slot in slots:
+        parameter, column = slot.parameter, _UNUSED.copy()
+        if slot.freedom and parameter.name not in role.held:
+            column[:2, 0] = 1, slot.is_shared
+            if parameter.is_logarithmic:
+                column[3:, 0] = parameter.lowest, HIGHEST
+            if parameter.floor is not None:
+                column[3] = parameter.coordinate(parameter.floor)
+        columns.append(column)
+    return np.repeat(np.hstack(columns), [slot.size for slot in slots], axis=1)
 
 
 class Structure:
     def __init__(self, members: tuple[Likeness, ...], code: str, d: int) -> None:
         self._members, self.groups, count = members, _groups(members, code), len(members)
         self.kinds = [members.index(member) for member in members]
-        self.roles = [_role(member, code, d, len(group)) for member, group in zip(members, self.groups, strict=True)]
+        roles = {kind: _role(members[kind], code, d, len(self.groups[kind]) == 1) for kind in set(self.kinds)}
+        self.roles = [roles[kind] for kind in self.kinds]
         self.offsets = [*itertools.accumulate((role.size for role in self.roles), initial=count)]
-        own_statistics = (role.family.component.count_statistics(role) for role in self.roles)
+        own_statistics = [role.statistics_size for role in self.roles]
         *self._statistics_at, statistics_size = itertools.accumulate(own_statistics, initial=1 + 2 * count)
         span = max(role.family.component.span_of(role) for role in self.roles)
         self.sizes = Sizes(count, d, code[2] != "I", -(-self.offsets[-1] // LANES) * LANES, statistics_size, span)
-        self.row_cost, self.pass_cost = map(
-            sum, zip(*(role.family.component.cost(role) for role in self.roles), strict=True)
-        )
-        self.places = [dict(self._places(k)) for k in range(count)]
-        """For each component, the coordinates of each parameter."""
+        self.row_cost, self.pass_cost = map(sum, zip(*[role.cost for role in self.roles], strict=True))
         self._kept: tuple[list[float], Constraints | None] = [], None
 
     def slots(self, k: int) -> Iterator[tuple[Slot, slice]]:
         """With their places in theta. The weight's comes first."""
-        yield Slot(WEIGHT, 1, False, 1), slice(k, k + 1)
+        yield _WEIGHT_SLOT, slice(k, k + 1)
         at = self.offsets[k]
         for slot in self.roles[k].slots:
             yield slot, slice(at, at := at + slot.size)
 
-    def _places(self, k: int) -> Iterator[tuple[Parameter, slice]]:
-        for parameter, own in itertools.groupby(self.slots(k), lambda found: found[0].parameter):
-            places = [place for _, place in own]
-            yield parameter, slice(places[0].start, places[-1].stop)
+    @lazy
+    def places(self) -> list[dict[Parameter, slice]]:
+        """For each component, the coordinates of each parameter."""
+        found: list[dict[Parameter, slice]] = [{} for _ in self.roles]
+        for k, own in enumerate(found):
+            for slot, place in self.slots(k):
+                own[slot.parameter] = slice(own.get(slot.parameter, place).start, place.stop)
+        return found
 
     def free_slots(self) -> Iterator[tuple[int, Slot, slice]]:
         """With their components."""
@@ -84,32 +104,28 @@ class Structure:
 
     @lazy
     def n_parameters(self) -> int:
-        freedom = sum(slot.freedom for k, slot, _ in self.free_slots() if not slot.is_shared or self.groups[k][0] == k)
-        return freedom - any("weight" not in role.held for role in self.roles)
+        freedom = sum([slot.freedom for role in self.roles for slot in role.free_slots if not slot.is_shared])
+        firsts = [role for k, role in enumerate(self.roles) if self.groups[k][0] == k]
+        freedom += sum([slot.freedom for role in firsts for slot in role.free_slots if slot.is_shared])
+        weights = sum(["weight" not in role.held for role in self.roles])
+        return freedom + max(weights - 1, 0)
 
     @lazy
     def limits(self) -> dict[str, np.ndarray]:
         """The arrays of `Constraints`, before any value is given or any data are seen."""
-        is_estimated, is_shared = np.zeros(self.sizes.size), np.zeros(self.sizes.size, np.int64)
-        given, floor, ceiling = np.tile([[math.nan], [-math.inf], [math.inf]], self.sizes.size)
-        given[self.offsets[-1] :] = 0.0
-        for _, slot, place in self.free_slots():
-            is_estimated[place], is_shared[place] = 1, slot.is_shared
-            if slot.parameter.is_logarithmic:
-                floor[place], ceiling[place] = slot.parameter.lowest, HIGHEST
-            if slot.parameter.floor is not None:
-                floor[place] = slot.parameter.coordinate(slot.parameter.floor)
-        return {
-            "is_estimated": is_estimated,
-            "is_shared": is_shared,
-            "given": given,
-            "floor": floor,
-            "ceiling": ceiling,
-        }
+        padding = np.tile(_UNUSED, self.sizes.size - self.offsets[-1])
+        padding[2] = 0.0
+        by_role = {role: _limits_of(role) for role in set(self.roles)}
+        own = [by_role[role] for role in self.roles]
+        columns = np.concatenate([*[each[:, :1] for each in own], *[each[:, 1:] for each in own], padding], axis=1)
+        found = dict(zip(("is_estimated", "is_shared", "given", "floor", "ceiling"), columns, strict=True))
+        return found | {"is_shared": found["is_shared"].astype(np.int64)}
 
     @lazy
     def _ceilings(self) -> list[tuple[slice, Parameter, Callable[[float], float]]]:
-        return [(place, own, own.ceiling) for _, slot, place in self.free_slots() if (own := slot.parameter).ceiling]
+        has_any = any(own.ceiling for role in set(self.roles) for own in role.family.parameters)
+        slots = self.free_slots() if has_any else ()
+        return [(place, own, own.ceiling) for _, slot, place in slots if (own := slot.parameter).ceiling]
 
     def limits_for(self, largest: float) -> dict[str, np.ndarray]:
         """For data with that largest value."""
@@ -127,9 +143,8 @@ class Structure:
 
     @lazy
     def layout(self) -> Layout:
-        layout, forms = Layout(), [(role.family, role.covariance_code) for role in self.roles]
-        mixture = layout.add(Mixture, self.sizes)
-        components = [
+        layout, forms = Layout(Mixture, self.sizes), [(role.family, role.covariance_code) for role in self.roles]
+        places = [
             layout.add(
                 role.family.component,
                 role,
@@ -139,14 +154,17 @@ class Structure:
                 kind=self.kinds[k],
                 is_added=self._members[k].is_added,
                 form=forms.index(forms[k]),
+                members=len(self.groups[k]) * (self.groups[k][0] == k),
             )
             for k, role in enumerate(self.roles)
         ]
-        layout.set(mixture, Mixture, "components", components)
+        layout.enlist(word_of(Mixture, "components"), places)
         for k, group in enumerate(self.groups):
             if group[0] == k:
-                layout.set(components[k], self.roles[k].family.component, "group", [components[own] for own in group])
-                layout.set(components[k], self.roles[k].family.component, "members", len(group))
+                component = self.roles[k].family.component
+                layout.enlist(places[k] + word_of(component, "group"), [places[own] for own in group])
+                for name in component.member_arrays:
+                    layout.reserve(places[k] + word_of(component, name), len(group))
         return layout
 
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from mixserve.core import policy
 from mixserve.core.arrays import Floats
-from mixserve.core.data.block import ATOMS, POINTS
+from mixserve.core.data.block import ATOMS, POINTS, WINDOWS
 from mixserve.core.data.shards import Shards
 from mixserve.core.data.source import Source
+from mixserve.core.data.thinning import Sample
 from mixserve.core.em.passes import sweep_all
 from mixserve.core.em.run import IMPOSSIBLE
 from mixserve.core.em.runner import Runner, rules_for
@@ -36,9 +37,10 @@ def run(
     cutoff: float = policy.FAST_CUTOFF,
     target: float | None = None,
     rehearse: bool = False,
+    sample: Sample | None = None,
 ) -> Fit:
     """One run, to the caller's tolerance on all the data. With a target it is rough, and may give up."""
-    options, sample, is_rough = task.options, task.search_data.sample, target is not None
+    options, sample, is_rough = task.options, sample or task.sample, target is not None
     trace_length = options.max_iterations if "trace" in options.include else 0
     runner = Runner(spec, start, task.clock, trace_length, -math.inf if target is None else target)
     rules = rules_for(
@@ -58,7 +60,7 @@ def run(
     if is_lone and all(shard.kind in (POINTS, ATOMS) for shard in sample.shards):
         runner.run.remembered = 0  # with nothing hidden, EM's own step is exact or Newton's
     runner.run_on_all(task.source, rules)
-    is_plain = is_lone and task.search_data.size > policy.PLAINLY_SPREAD
+    is_plain = is_lone and sum([len(own) for own in sample.shards if own.kind != WINDOWS]) > policy.PLAINLY_SPREAD
     return _judged(task, runner, sample.shards if is_plain else task.source)
 
 

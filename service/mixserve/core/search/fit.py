@@ -18,6 +18,7 @@ from mixserve.core.results import Status
 from mixserve.core.search.soundness import REDUNDANT, SOUND, Tally, Verdict
 
 _SUMMED = ("label_fits", "masses", "held", "held_squares", "losses", "forecasts")
+_LARGEST = ("heaviest", "extremes")
 
 
 @dataclass(slots=True)
@@ -34,6 +35,7 @@ class Fit:
     is_sound: bool = True
     merit: float = 0.0
     floor: float = -np.inf
+    density_range: float = np.inf
     flaws: Sequence[int] = ()
     masses: Sequence[float] = ()
     trace: Sequence[float] = ()
@@ -47,8 +49,8 @@ class Fit:
     @classmethod
     def of(cls, spec: ModelSpec, theta: Floats, ending: int, iterations: int, own: Verdict, owner: Workspace) -> "Fit":
         count = spec.sizes.count * (ending <= OUT_OF_ITERATIONS)
-        flaws, masses = owner.read(own.flaws, count).view(np.int64).tolist(), owner.read(own.masses, count).tolist()
-        figures = own.log_likelihood, own.label_fit, bool(own.is_sound), own.merit, own.floor
+        flaws, masses = owner.read(own.flaws, count, np.int64).tolist(), owner.read(own.masses, count).tolist()
+        figures = own.log_likelihood, own.label_fit, bool(own.is_sound), own.merit, own.floor, own.density_range
         return cls(spec, theta, ending, iterations, *figures, flaws, masses)
 
     @property
@@ -70,7 +72,7 @@ def _audit_each(spec: ModelSpec, theta: Floats, n: float, shards: Shards) -> lis
     tally, found = Tally.allocate(spec.sizes, mixture=spec.new_mixture()), []
     for index in range(len(shards)):
         tally.audit(shards.views[index:], 1, theta, n)
-        found.append({name: tally.view(name).copy() for name in (*_SUMMED, "heaviest", "largest_losses")})
+        found.append({name: tally.view(name).copy() for name in (*_SUMMED, *_LARGEST, "largest_losses")})
     return found
 
 
@@ -78,7 +80,8 @@ def _audit_all(source: Source, spec: ModelSpec, theta: Floats, tally: Tally) -> 
     parts = source.map(partial(_audit_each, spec, theta, source.summary.n))
     for name in _SUMMED:
         tally.view(name)[:] = np.sum([part[name] for part in parts], axis=0)
-    tally.view("heaviest")[:] = np.max([part["heaviest"] for part in parts], axis=0)
+    for name in _LARGEST:
+        tally.view(name)[:] = np.max([part[name] for part in parts], axis=0)
     losses = np.hstack([part["largest_losses"].reshape(spec.sizes.count, -1) for part in parts])
     tally.view("largest_losses")[:] = -np.sort(-losses)[:, : spec.sizes.span].ravel()
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from mixserve.core import policy
 from mixserve.core.arrays import Booleans, Floats
-from mixserve.core.data.block import ATOMS, INTERVALS, POINTS, WINDOWS
+from mixserve.core.data.block import ATOMS, INTERVALS, POINTS, UNKNOWN, WINDOWS
 from mixserve.core.data.partitions import Partition
 from mixserve.core.data.scoring import Scoring
 from mixserve.core.data.shards import Shard, collapse, join
@@ -153,6 +153,9 @@ def needs_background(fit: Fit, search: Search, body: Body | None) -> bool:
 
 def leaves_outliers(fit: Fit, sample: Sample) -> bool:
     """Whether some observations are far less likely than the rest, as one between two clusters is."""
+    are_densities = not any(own.kind & INTERVALS or own.label != UNKNOWN for own in sample.shards)
+    if are_densities and fit.density_range < policy.OUTLIER_GAIN:
+        return False
     shards = [own for own in sample.shards if own.kind != WINDOWS and not own.kind & ATOMS]
     shards = [own for own in shards if own.kind != INTERVALS or np.isfinite(own.columns[2]).all()]
     if not shards:

@@ -27,12 +27,15 @@ class Verdict(Workspace):
     """What ranks it among the sound, or among the unsound."""
     floor: float
     """Without its flawed components it shows that a smaller model does this well: a lower optimum is a trap of EM."""
+    density_range: float
+    """The highest log density of an observation, less the lowest."""
     flaws: Longs = array(lambda sizes: sizes.count)
     masses: Doubles = array(lambda sizes: sizes.count)
 
     @kernel
     def assume(self, log_likelihood: float, is_sound: bool) -> None:
         self.log_likelihood, self.is_sound, self.merit, self.floor = log_likelihood, is_sound, log_likelihood, -INF
+        self.density_range = INF
 
     @kernel
     def outranks(self, other: "Verdict") -> bool:
@@ -46,6 +49,8 @@ class Tally(Verdict):
     mixture: Mixture = outside("mixture")
     span: int = initially(lambda sizes: sizes.span)
     label_fits: Doubles = array(1)
+    extremes: Doubles = array(2 * LANES)
+    """The highest log densities, and minus the lowest."""
     heaviest: Doubles = array(lambda sizes: sizes.count)
     """The most mass on one value."""
     held: Doubles = array(lambda sizes: sizes.count)
@@ -114,7 +119,10 @@ class Tally(Verdict):
                 value = load(mixture.logs, k * BLOCK + i)
                 first, second = maximum(value, first), maximum(minimum(value, first), second)
             store(self.leads, i, minimum(first - second, _MOST_LOSS))
-            self.label_fits[0] -= total(load(mixture.block.weights, i) * log_in_range(load(mixture.odds, i)))
+            log_odds = log_in_range(load(mixture.odds, i))
+            self.label_fits[0] -= total(load(mixture.block.weights, i) * log_odds)
+            store(self.extremes, 0, maximum(load(self.extremes, 0), first + log_odds))
+            store(self.extremes, LANES, maximum(load(self.extremes, LANES), -(first + log_odds)))
         for k in range(mixture.count):
             if mixture.is_active[k]:
                 self._add_component(k)
@@ -125,6 +133,7 @@ class Tally(Verdict):
         mixture, self.label_fits[0] = self.mixture, 0.0
         for k in range(mixture.count):
             self.masses[k] = self.heaviest[k] = self.held[k] = self.held_squares[k] = self.losses[k] = 0.0
+        fill(self.extremes, 2 * LANES, -INF)
         fill(self.forecasts, 3 * mixture.count, 0.0)
         fill(self.largest_losses, mixture.count * self.span, 0.0)
         self._find_narrow(theta, n)
@@ -217,6 +226,7 @@ class Tally(Verdict):
                 spikes, owed = spikes + 1, self.deletion_loss(k, n) * mixture.data.n / n
         verdict.assume(log_likelihood, is_sound)
         verdict.label_fit = self.label_fits[0]
+        verdict.density_range = largest(load(self.extremes, 0)) + largest(load(self.extremes, LANES))
         if not is_sound and not spikes:  # a component to spare says more than a stray spike
             verdict.merit += policy.SPIKE
         if not is_sound and spikes < 2 and mixture.constraints.free_weight == 1:

@@ -135,12 +135,9 @@ class FitTask:
 
     def shrink_towards(self, covariance: Floats) -> None:
         """For the models that are made from now on."""
-        self._facts_by_form = {
-            is_dense: replace(self.facts, shrinkage=shrinkage_for(self.facts, covariance, is_dense))
-            if self.shrinks
-            else self.facts
-            for is_dense in (False, True)
-        }
+        self._facts_by_form = [facts := self.facts] * 2
+        for is_dense in (False, True) if self.shrinks else ():
+            self._facts_by_form[is_dense] = replace(facts, shrinkage=shrinkage_for(facts, covariance, is_dense))
 
     def spec(self, members: Sequence[Entry], covariance_type: CovarianceType) -> ModelSpec:
         members = tied_to(self.summary.labels, members)
@@ -150,10 +147,19 @@ class FitTask:
         body = self.dirt.body if len(self.entries) > len(self.asked) else None
         return SearchData(sample, self.body, self.source.scoring, self.summary.n, body)
 
+    def _plain_sample(self) -> Sample:
+        is_lone = self._most == 1
+        is_short = is_lone and self.summary.dimensions == 1
+        return self.source.sample(policy.LONE_SAMPLE if is_short else self._sample_rows, is_lone)
+
+    @property
+    def sample(self) -> Sample:
+        """The search's, which for a single component need not be laid out."""
+        return self.search_data.sample if self._most > 1 or "search_data" in vars(self) else self._plain_sample()
+
     @lazy
     def search_data(self) -> SearchData:
-        d, is_lone = self.summary.dimensions, self._most == 1
-        sample = self.source.sample(policy.LONE_SAMPLE if is_lone and d == 1 else self._sample_rows, is_lone)
+        d, is_lone, sample = self.summary.dimensions, self._most == 1, self._plain_sample()
         data = self._laid_out(sample)
         if is_lone or not sample.noise or self.summary.labels:
             return data
@@ -162,7 +168,7 @@ class FitTask:
         search = Search(
             data, rough, replace(self.options, accelerate=True, max_iterations=policy.ROUGH_ITERATIONS), self.clock
         )
-        self._expect(rough, data)
+        self.expect(rough, data.sample)
         search.play([FRESH] * 2)
         if search.best:
             sample = with_rare_rows(self.source, sample, rough, search.best.theta)
@@ -172,10 +178,11 @@ class FitTask:
             )
         return self._laid_out(sample)
 
-    def _expect(self, spec: ModelSpec, data: SearchData) -> None:
+    def expect(self, spec: ModelSpec, sample: Sample) -> None:
         """Tell the clock of a model that is about to be run."""
         if shards := self.source.inline_shards:
-            self.clock.expect(spec.pass_cost(shards), policy.START_PASSES * spec.pass_cost(data.sample.shards))
+            cost = spec.pass_cost(shards)
+            self.clock.expect(cost, policy.START_PASSES * (cost if sample.is_whole else spec.pass_cost(sample.shards)))
 
     @lazy
     def _kept(self) -> dict[Search, int]:
@@ -202,5 +209,5 @@ class FitTask:
             )
             raise InputError(f"{detail} Ask for fewer components.", "/components")
         spec = self.spec(expand(self.asked, counts) + self.entries[len(self.asked) :], covariance_type)
-        self._expect(spec, self.search_data)
+        self.expect(spec, self.search_data.sample)
         return Search(self.search_data, spec, self.options, self.clock)

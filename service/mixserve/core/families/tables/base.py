@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from mixserve.core.compile.declare import Doubles, Struct, kernel, struct
 from mixserve.core.compile.linear import Triangle, triangle_size
 from mixserve.core.compile.workspace import part, scratch
-from mixserve.core.components.component import Role
+from mixserve.core.components.component import Role, role_of
 from mixserve.core.components.family import Family
 from mixserve.core.data.support import Support
 
@@ -34,7 +34,7 @@ class TableFamily(Family):
 
 def scalar_role(family: Family, support: Support) -> Role:
     """The sizes of a `Law` that is part of a larger component."""
-    return Role(family, support, 1, frozenset(), frozenset(), "VVV", 1)
+    return role_of(family, support, 1, frozenset(), frozenset(), "VVV")
 
 
 class Square(NamedTuple):

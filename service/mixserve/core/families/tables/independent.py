@@ -10,7 +10,7 @@ from mixserve.core.arrays import Floats
 from mixserve.core.compile.declare import Declared, Doubles, Items, kernel, struct
 from mixserve.core.compile.linear import fill
 from mixserve.core.compile.target import BLOCK
-from mixserve.core.compile.workspace import Layout, Place, initially
+from mixserve.core.compile.workspace import Layout, initially
 from mixserve.core.components.component import Component, Position, Role, Slot
 from mixserve.core.components.family import Domain, Parameter, Values
 from mixserve.core.data.block import Block
@@ -68,7 +68,7 @@ class Part(NamedTuple):
         return float(np.nan_to_num(np.subtract(*centres) / np.hypot(*spreads)).clip(-1e6, 1e6) ** 2)
 
 
-def _lay_out(layout: Layout, role: Any) -> list[Place]:
+def _lay_out(layout: Layout, word: int, role: Any) -> None:
     places, at, statistics_at, point = [], 0, 0, 0
     given_at = sum(part.size for part in role.family.parts)
     for part in role.family.parts:
@@ -80,7 +80,7 @@ def _lay_out(layout: Layout, role: Any) -> list[Place]:
             places.append(layout.add(LevelColumn, part.size, **fields))
         at, statistics_at = at + part.size, statistics_at + part.size + bool(part.family)
         point += len(part.levels) or 1
-    return places
+    layout.enlist(word, places)
 
 
 @struct

@@ -1,0 +1,67 @@
+"""A single component with a single optimum needs no search: one run, from the data's own moments."""
+
+import numpy as np
+
+from mixserve.core import policy
+from mixserve.core.arrays import Floats
+from mixserve.core.components.elliptical import stored_entries
+from mixserve.core.data.averages import Averages
+from mixserve.core.data.block import POINTS
+from mixserve.core.data.shards import Shard, Shards
+from mixserve.core.data.thinning import Sample
+from mixserve.core.model.spec import ModelSpec
+from mixserve.core.search.finishing import run
+from mixserve.core.search.fit import Fit
+from mixserve.core.search.points import Points
+from mixserve.core.search.start import Start
+from mixserve.core.search.task import FitTask
+
+_NO_POINTS = Points()
+
+
+def is_lone(task: FitTask) -> bool:
+    """Censoring and truncation can give any family several optima, or put the moments outside its range."""
+    entry, summary = task.asked[0], task.summary
+    if (
+        len(task.entries) > 1
+        or entry.is_choice
+        or entry.counts[0] > 1
+        or entry.started
+        or entry.family.has_local_optima
+    ):
+        return False
+    is_plain = not (summary.has_intervals or summary.is_truncated or summary.design)
+    return is_plain and task.covariance_type != "auto" and task.options.search == "global"
+
+
+def _start(task: FitTask, spec: ModelSpec) -> Floats:
+    theta, summary = spec.given.copy(), task.summary
+    moments = np.concatenate([summary.mean, summary.scale[stored_entries(spec.dimensions, spec.sizes.is_dense)]])
+    start = Start.allocate(spec.sizes, mixture=spec.mixture, points=_NO_POINTS, theta=theta)
+    start.put(0, moments, 1.0)
+    start.finish()
+    return theta
+
+
+def _stand_ins(task: FitTask) -> Sample | None:
+    """Two values on which the family has the same likelihood as on all the data, whatever its parameters."""
+    summary, scoring, choose = task.summary, task.source.scoring, task.asked[0].family.stand_ins
+    if (
+        not choose
+        or summary.is_weighted
+        or scoring.resolution
+        or not scoring.covers(*summary.minimum, *summary.maximum)
+    ):
+        return None
+    averages = Averages(task.source)
+    if not averages.variance > (policy.LEAST_VARIATION * averages.mean) ** 2 or not (values := choose(averages)):
+        return None
+    return Sample.seen(Shards([Shard(POINTS, np.array([values]), np.full(2, summary.n / 2))]), True)
+
+
+def fit_lone(task: FitTask) -> Fit:
+    spec = task.spec(task.entries, task.covariance_type)  # type: ignore[arg-type]
+    sample = _stand_ins(task)
+    if not sample:
+        task.expect(spec, sample := task.sample)
+    return run(task, spec, _start(task, spec), rehearse=True, sample=sample)
