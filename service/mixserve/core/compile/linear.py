@@ -2,7 +2,7 @@
 
 from mixserve.core.compile.declare import Doubles, Struct, kernel, struct
 from mixserve.core.compile.target import LANES
-from mixserve.core.compile.vector import load, maximum, splat, sqrt, store, total
+from mixserve.core.compile.vector import load, maximum, minimum, splat, sqrt, store, total
 from mixserve.core.compile.workspace import initially
 
 SMALLEST_PIVOT = 1e-14
@@ -59,6 +59,25 @@ def accumulate(target: Doubles, factor: float, step: Doubles, count: int) -> Non
     add_scaled(target, factor, step, target, whole)
     for i in range(whole, count):
         target[i] += factor * step[i]
+
+
+def padded(count: int) -> int:
+    """To whole registers."""
+    return count + -count % LANES
+
+
+@kernel
+def multiply(left: Doubles, down: int, across: int, right: Doubles, out: Doubles, d: int) -> None:
+    """Of d×d matrices. Entry (i, m) of the left lies at i·down + m·across. The others have padded rows."""
+    width = d + (-d & (LANES - 1))
+    for first in range(0, width, LANES):
+        for i in range(0, d, 2):  # two rows at a time share their loads
+            following, upper, lower = minimum(i + 1, d - 1), splat(0.0), splat(0.0)
+            for m in range(d):
+                row = load(right, m * width + first)
+                upper, lower = upper + left[i * down + m * across] * row, lower + left[following * down + m * across] * row
+            store(out, i * width + first, upper)
+            store(out, following * width + first, lower)
 
 
 def triangle_size(dimensions: int, is_dense: bool) -> int:

@@ -42,7 +42,8 @@ class Recipe(Struct):
     @kernel
     def follow(self, memory: Longs) -> int:
         """The memory begins with the bases' addresses. Returns the first cache line after them, where the layout is."""
-        address, steps = address_in(memory), self.steps
+        address: int = address_in(memory)
+        steps = self.steps
         first = at = self.bases + (-(address // 8 + self.bases) & (_LINE - 1))
         for step in range(0, self.count, 3):
             word, value, base = steps[step], steps[step + 1], steps[step + 2]
@@ -109,7 +110,7 @@ class Layout:
     @lazy
     def _recipe(self) -> tuple[Recipe, int, list[tuple[str, int]]]:
         """Also the words that it needs, and the structs outside."""
-        size, bases, first = self.size, max(self.shared, default=_INSIDE) + 1, []
+        size, bases, first = self.size, max(self.shared, default=_INSIDE) + 1, list[int]()
         outside = [(name, base) for name, base in _OUTSIDE.items() if base in self.shared]
         for base, length in self.shared.items():
             if base not in _OUTSIDE.values():
@@ -121,7 +122,7 @@ class Layout:
     def allocate(self, fields: dict[str, Any]) -> Any:
         """The struct, in zeroed memory of its own. Raises MemoryError if there is none."""
         recipe, size, outside = self._recipe
-        memory = np.zeros(size, np.int64)
+        memory: Any = np.zeros(size, np.int64)
         for name, base in outside:
             memory[base] = ctypes.addressof(fields[name])
         first = recipe.follow(memory)

@@ -130,9 +130,17 @@ class Covariance(Struct):
         """As `fit_axes`, but from nothing."""
         self.fit_axes(alone, 1)
 
+    @virtual
+    def read_variances(self, factor: Doubles, out: Doubles) -> None:
+        """Of the columns."""
+        triangle = self.triangle
+        triangle.invert(factor, self.inverse)
+        for i in range(self.dimensions):
+            row = self.inverse + (triangle.row(i) + triangle.first(i))
+            out[i] = inner(row, row, i + 1 - triangle.first(i))
+
     @kernel
     def read(self, factor: Doubles, out: Doubles) -> None:
-        """`inverse` is left with its Cholesky factor."""
         self.triangle.invert(factor, self.inverse)
         self.triangle.square(self.inverse, out)
 

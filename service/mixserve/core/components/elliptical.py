@@ -225,11 +225,11 @@ class Elliptical(Component):
     def measure(self, theta: Doubles, units: Doubles) -> bool:
         d, is_spread = self.dimensions, True
         self._factorize(theta, self.measured_factor)
-        self.covariance.read(self.measured_factor, self.matrix)
+        self.covariance.read_variances(self.measured_factor, units)
         for i in range(d):
-            units[i], at = sqrt(self.matrix[self.triangle.diagonal(i)]), self.triangle.diagonal(i)
+            units[i], at = sqrt(units[i]), self.triangle.diagonal(i)
             least = maximum(least_spread(theta[i], self.data.variances[i]), policy.FLAT * units[i])
-            is_spread = is_spread and self.covariance.inverse[at] > least  # its spread given the columns before it
+            is_spread = is_spread and least * self.measured_factor[at] < 1  # its spread given the columns before it
         fill(units + d, 1 + d, _VARIANCE_UNIT)
         self.covariance.measure_axes(units + (1 + 2 * d))
         self.measure_from(theta, units, self.further)

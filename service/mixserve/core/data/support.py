@@ -55,8 +55,7 @@ class Support(NamedTuple):
             for column, (low, high) in zip(x, self.box, strict=False):
                 inside &= ~((column < low) | (column > high))
             return inside
-        inside = self.holds_value(x)
-        return inside & (x == np.floor(x)) if self.whole else inside
+        return np.asarray(self.holds_value(x) & (x == np.floor(x)) if self.whole else self.holds_value(x))
 
     def meets(self, lower: Floats, upper: Floats) -> Booleans:
         """Whether each `(lower, upper]` has some probability."""

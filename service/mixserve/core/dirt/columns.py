@@ -25,14 +25,17 @@ def _is_heaped(column: Floats, ordered: Floats, weights: Floats | None) -> bool:
     return bool(rows[top] >= policy.HEAP_RATIO and (is_high or are_crowded))
 
 
-def blur_of(places: Floats, weights: Floats | None, ordered: Floats, body: Summary) -> Floats | None:
-    """For each column, the variance that a recorded value is taken to have. None if no column needs one."""
+def blur_of(places: Floats, weights: Floats | None, ordered: Floats, body: Summary, shrinks: bool) -> Floats | None:
+    """For each column, the variance that a recorded value is taken to have. None if no column needs one.
+
+    Shrinkage slows a collapse onto tied values too much for it to be seen. So with it, any ties call for a blur.
+    """
     blur, run = np.zeros(body.dimensions), int(policy.HEAP_RATIO) - 1
     has_ties = (ordered[:, run:] == ordered[:, :-run]).any(axis=1) | (ordered.shape[1] < body.n / 2)
     if has_ties.any():
         steps = steps_of(ordered)
         for j in np.flatnonzero(has_ties & (steps < np.inf)).tolist():
-            if steps[j] > policy.COARSE_STEP * body.spread[j] or _is_heaped(places[j], ordered[j], weights):
+            if shrinks or steps[j] > policy.COARSE_STEP * body.spread[j] or _is_heaped(places[j], ordered[j], weights):
                 is_dummy = j in body.dependent_columns and body.maximum[j] - body.minimum[j] < 1.5 * steps[j]
                 blur[j] = (policy.DUMMY_VARIANCE if is_dummy else policy.STEP_VARIANCE) * steps[j] ** 2
     if constant := body.constant_columns:

@@ -121,7 +121,7 @@ class ModelSpec:
 
     def new_mixture(self) -> Mixture:
         """A copy in memory, for a thread that helps with a pass."""
-        return self.structure.layout.allocate({"data": self.facts.struct, "constraints": self.constraints})
+        return self.structure.layout.allocate({"data": self.facts.struct, "constraints": self.constraints})  # type: ignore[no-any-return]
 
     @lazy
     def mixture(self) -> Mixture:

@@ -130,7 +130,7 @@ class Screening:
         below, above = any((own[1] <= low).any() for own in intervals), any((own[0] >= high).any() for own in intervals)
         return {"minimum": [low - below * (high - low)], "maximum": [high + above * (high - low)]}
 
-    def rest(self, dirt: Dirt) -> tuple[Summary, Floats | None]:
+    def rest(self, dirt: Dirt, shrinks: bool) -> tuple[Summary, Floats | None]:
         """The summary of what is neither heap nor outlier, and the blur that its columns need."""
         places = self._places.without(dirt.body.is_beyond(self._places.rows.columns)) if dirt.body else self._places
         summary = (
@@ -140,7 +140,7 @@ class Screening:
         )
         if summary.dimensions == 1:
             return summary, None
-        return summary, blur_of(places.rows.columns, places.rows.weights, places.ordered, summary)
+        return summary, blur_of(places.rows.columns, places.rows.weights, places.ordered, summary, shrinks)
 
 
 def needs_background(fit: Fit, search: Search, body: Body | None) -> bool:

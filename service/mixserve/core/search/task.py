@@ -78,7 +78,7 @@ class FitTask:
         """Add the components that it calls for, and settle the likelihood's rule."""
         summary, source = self.summary, self.source
         dirt = replace(dirt, heaps=()) if summary.labels - {UNKNOWN} else dirt  # a labelled row cannot join a heap
-        self.body, blur = self._screening.rest(dirt) if self._screening else (summary, None)
+        self.body, blur = self._screening.rest(dirt, self.shrinks) if self._screening else (summary, None)
         """The summary of the data without their dirt."""
         self.dirt, self.entries = dirt, self.asked
         if self._screening and self._may_add and (dirt.heaps or dirt.has_outliers):
@@ -125,13 +125,8 @@ class FitTask:
 
     @property
     def shrinks(self) -> bool:
-        options = self.options
-        return (
-            options.robust
-            and options.search == "global"
-            and self.covariance_type == "auto"
-            and self.body.dimensions > 1
-        )
+        is_chosen = self.covariance_type == "auto" and self.summary.dimensions > 1
+        return is_chosen and self.options.robust and self.options.search == "global"
 
     def shrink_towards(self, covariance: Floats) -> None:
         """For the models that are made from now on."""
