@@ -1,6 +1,7 @@
 """Which covariance models a request allows, and how they contain one another."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Literal, get_args
 
 import numpy as np
@@ -18,6 +19,7 @@ CODES: list[CovarianceType] = [code for code in get_args(CovarianceType) if code
 _FREEDOM = "IEV"
 
 
+@cache
 def contains(larger: str, smaller: str) -> bool:
     return all(_FREEDOM.index(a) >= _FREEDOM.index(b) for a, b in zip(code_of(larger), code_of(smaller), strict=True))
 

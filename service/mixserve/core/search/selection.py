@@ -14,10 +14,11 @@ from mixserve.core import policy
 from mixserve.core.em.clock import Overdue
 from mixserve.core.em.passes import sweep_all
 from mixserve.core.em.run import CONVERGED, IMPOSSIBLE, OUT_OF_ITERATIONS
+from mixserve.core.model.spec import ModelSpec
 from mixserve.core.options import CovarianceType
 from mixserve.core.results import Result
 from mixserve.core.search.contender import Contender, Shape, criteria
-from mixserve.core.search.covariances import choices
+from mixserve.core.search.covariances import choices, contains
 from mixserve.core.search.finishing import finish, rough_fit, run_local
 from mixserve.core.search.fit import Fit
 from mixserve.core.search.regrouping import search_in_full
@@ -100,14 +101,14 @@ class Selection:
             lenders + sorted((own for own in alike if own.shape != shape), key=lambda own: own.score)[: self._is_broad]
         )
 
-    def _needed(self, contender: Contender, rival: Contender) -> float:
+    def _needed(self, spec: ModelSpec, rival: Contender) -> float:
         """The log-likelihood at which it would contend with the rival."""
-        penalty = criteria(contender.search.spec, self._task.summary.n, 0.0)[self._options.criterion]
+        penalty = criteria(spec, self._task.summary.n, 0.0)[self._options.criterion]
         return (penalty - rival.score[1] - policy.CONTENDING) / 2 if rival.is_sound else -math.inf
 
     def _needed_on_sample(self, contender: Contender, rival: Contender) -> float:
         """A random sample lifts or lowers all likelihoods alike, and further lifts those of the larger models."""
-        needed, seen = self._needed(contender, rival), rival.search.best
+        needed, seen = self._needed(contender.search.spec, rival), rival.search.best
         if not (self._sample.noise and rival.fit and seen):
             return needed
         fewer = max(seen.spec.structure.n_parameters - contender.search.spec.structure.n_parameters, 0)
@@ -128,7 +129,7 @@ class Selection:
         if fit and self._sample.noise:
             if fit.log_likelihood < self._needed_on_sample(contender, winner) - search.record.slack:
                 fit = replace(self._on_all_data(fit), ending=max(fit.ending, OUT_OF_ITERATIONS))
-            elif rough := rough_fit(self._task, search, self._needed(contender, winner)):
+            elif rough := rough_fit(self._task, search, self._needed(search.spec, winner)):
                 fit = replace(rough, number=fit.number)
         contender.hold(fit, self._options.criterion)
 
@@ -194,6 +195,18 @@ class Selection:
         contender.search.play(plans, self._needed_on_sample(contender, rival) if rival else -math.inf)
         self._assess(contender)
 
+    def _is_hopeless(self, shape: Shape, leader: Contender) -> bool:
+        """Whether that type, or one that contains it, has already fallen far short of what it would need."""
+        spec, n = self._task.spec(leader.search.spec.members, shape.covariance_type), self._task.summary.n
+        needed = self._needed(spec, leader)
+        for kind in self._types_at(shape.counts):
+            own = self.tried.get(Shape(shape.counts, kind))
+            if own and own.fit and contains(kind, shape.covariance_type):
+                is_settled = own.is_sound and (own is leader or own.shape in leader.served)
+                if own.fit.log_likelihood + (0 if is_settled else policy.FAR_SHORT * n) < needed:
+                    return True
+        return False
+
     def _spread(self) -> bool:
         """Let the first leader that has not yet done so start its neighbours. Returns whether there was one."""
         best_at = {own.shape.counts: own for own in reversed(self._leaders(len(self.tried)))}
@@ -204,8 +217,10 @@ class Selection:
             near = [Shape(counts, kind) for kind in self._types_at(counts)] + self._next_counts(leader.shape)
             near = [own for own in near if own.covariance_type in self._types_at(own.counts)]
             if leader.is_sound and (waiting := [own for own in near if own not in {leader.shape, *leader.served}]):
-                for shape in waiting:
-                    if leader.fit is fit and not self._is_cut():
+                for shape in reversed(waiting):  # a type comes before those that it contains
+                    if shape.counts == counts and self._is_hopeless(shape, leader):
+                        leader.served.add(shape)
+                    elif leader.fit is fit and not self._is_cut():
                         self._lend(leader, shape, leader if shape.counts == counts else leaders[-1])
                 return True
         return False
@@ -229,7 +244,7 @@ class Selection:
         before = contender.score
         lent = [plan for own in self._lenders(contender.shape) for plan in own.starts_for(contender, policy.FULL_MOVES)]
         work = policy.MOST_WORK if contender is self.winner else self._task.rival_work
-        work = policy.DEEP_WORK if self._is_broad else work
+        work = (policy.DEEP_WORK if contender is self.winner else policy.RIVAL_WORK) if self._is_broad else work
         search_in_full(contender.search, lent, self._needed_on_sample(contender, self.winner), work)
         contender.is_thorough = True
         self._assess(contender)
