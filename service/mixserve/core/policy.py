@@ -56,6 +56,7 @@ SPIKE = 120.0  # about the most that collapsing onto one observation can add
 # Fresh starts
 GREEDY_SEEDS, GREEDY_SEEDS_PER_LOG = 3.0, 1.5  # candidates for each k-means++ seed, and more for each e-fold of K
 LLOYD_FROM = 3  # dimensions, from which a seed's own noise hides its cluster
+LLOYD_IN_PLANE_FROM = 8  # components, from which rough seeds let them stretch across one another's clusters
 LLOYD_STEPS, LLOYD_GAIN = 30, 1e-3  # at most; and the least relative gain of one, over d
 NARROWEST_BROAD = 0.5  # over K: the least share of the data's covariance that a broad start has
 SCATTERED_LEAST, SCATTERED_MOST = 0.3, 0.8  # of a fair share, and of all: the points of an overlapping component

@@ -102,6 +102,11 @@ class ModelSpec:
     def __reduce__(self) -> tuple[Any, ...]:
         return ModelSpec, (self.members, self.covariance_type, self.facts)
 
+    @property
+    def asked_count(self) -> int:
+        """Of the components that were not added. They come first."""
+        return sum([not member.is_added for member in self.members])
+
     def pass_cost(self, shards: Sequence[Shard]) -> float:
         """Roughly, in nanoseconds. It sizes budgets and batches, which must not depend on a real clock."""
         rows = sum([(shard.size + 32) * _SLOWER_KINDS.get(shard.kind, 1) for shard in shards])

@@ -102,7 +102,7 @@ def start_afresh(start: Start, style: int) -> None:
         return
     start.view_in_use = points.evened if style & _EVENED else points.standardized
     _place_seeds(start, style)
-    if style & _GREEDY and points.dimensions >= policy.LLOYD_FROM:
+    if style & _GREEDY and points.dimensions + (count >= policy.LLOYD_IN_PLANE_FROM) >= policy.LLOYD_FROM:
         _settle(start)
     breadth = 1.0 if style & _FULL_BREADTH else start.log_uniform(policy.NARROWEST_BROAD / count, 1.0)
     for k in range(count):

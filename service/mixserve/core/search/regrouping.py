@@ -25,10 +25,6 @@ from mixserve.core.search.optima import READY
 from mixserve.core.search.search import FRESH, Plan, Search
 
 
-def _asked_count(spec: ModelSpec) -> int:
-    return sum(not member.is_added for member in spec.members)
-
-
 def can_regroup(search: Search) -> bool:
     """A move is local only if components share nothing. Small problems can afford to try every move in full."""
     spec = search.spec
@@ -89,7 +85,7 @@ class _Survey:
 
     def __init__(self, search: Search, fit: Fit) -> None:
         self._search, self._fit, self._noise = search, fit, max(search.record.noise, 1)
-        self._count = count = _asked_count(fit.spec)
+        self._count = count = fit.spec.asked_count
         self._weights = np.concatenate([shard.all_weights() for shard in search.data.sample.shards])
         self._log_density, self._labels = self._classified(fit)
         self._clusters = clusters = Clusters.of(fit, count)
@@ -104,6 +100,7 @@ class _Survey:
         )
         self._split = Clusters.of(finer, 2 * count)
         self.gains = self._leads(self._classified(finer)[0] - self._log_density)
+        self._tangle = _tangled(clusters)
         self._crowded: list[int] = self.gains.argsort(kind="stable")[::-1].tolist()
         """The components, by what splitting them would gain."""
 
@@ -133,6 +130,11 @@ class _Survey:
         return 2 * int((self.losses < policy.SETTLED_RATIO * self.gains.max()).sum())
 
     @property
+    def is_tangled(self) -> bool:
+        """Whether some components cross one another, but not all."""
+        return policy.LEAST_TANGLE <= len(self._tangle) < self._count
+
+    @property
     def is_explained(self) -> bool:
         """Whether no split gains more than chance would give."""
         numbers = self._fit.spec.structure.n_parameters / self._count
@@ -158,9 +160,9 @@ class _Survey:
 
     def _untangled(self) -> list[Plan]:
         """The tangled components start afresh, on their own rows alone."""
-        tangle, fit = _tangled(self._clusters), self._fit
+        tangle, fit = self._tangle, self._fit
         is_theirs = np.isin(self._labels, tangle)
-        if not policy.LEAST_TANGLE <= len(tangle) < min(self._count, is_theirs.sum()):
+        if not self.is_tangled or is_theirs.sum() <= len(tangle):
             return []
         facts = replace(fit.spec.facts, n=float(self._weights[is_theirs].sum()))
         spec = ModelSpec(fit.spec.members[: len(tangle)], fit.spec.covariance_type, facts)
@@ -216,7 +218,7 @@ def regroup(search: Search, seeds: Sequence[Plan]) -> _Survey | None:
     search.record.starts += brief.record.starts
     search.record.iterations += brief.record.iterations
     search.play([*seeds, Plan(READY, brief.best.theta) if brief.best else FRESH])
-    is_settled = survey and not survey.doubtful and search.best and search.best.is_sound
+    is_settled = survey and not (survey.doubtful or survey.is_tangled) and search.best and search.best.is_sound
     return survey if is_settled else _improve(search, untangles=True)
 
 
@@ -227,7 +229,7 @@ def search_in_full(
     if can_regroup(search):
         seeds, survey = (), regroup(search, seeds)
         is_sound = bool(search.best and search.best.is_sound)
-        search.doubtful = survey.doubtful if survey and is_sound else _asked_count(search.spec)
+        search.doubtful = survey.doubtful if survey and is_sound else search.spec.asked_count
         is_rest_noise = survey and survey.is_explained and search.record.noise
         if is_sound and (is_rest_noise or not search.doubtful):
             return

@@ -203,18 +203,10 @@ class Search:
         work: float = policy.MOST_WORK,
     ) -> None:
         """Go on until the best has stood for long enough. Optima below `worthwhile` are of no interest."""
-        members = self.spec.members
-        asked = sum(not member.is_added for member in members)
+        members, asked = self.spec.members, self.spec.asked_count
         if asked == 1 or not any(own.family.estimated for own in members):
-            self.play(
-                [*seeds]
-                + [FRESH]
-                * (
-                    len(STYLES)
-                    if members[0].family.has_local_optima or (len(members) > 1 and members[-1].is_added)
-                    else 1
-                )
-            )
+            has_several = members[0].family.has_local_optima or asked < len(members)
+            self.play([*seeds, *[FRESH] * (len(STYLES) if has_several else 1)])
             return
         self._round.most_work, self._round.doubtful = work, self.doubtful or asked
         worthwhile = worthwhile if self.best and self.best.is_sound else -math.inf

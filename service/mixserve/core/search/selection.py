@@ -159,23 +159,23 @@ class Selection:
         best = min(walked, key=lambda own: own.score, default=None)
         return best is not None and sum(shape.counts) > sum(best.shape.counts) + policy.WALK_BEYOND_BEST
 
-    def _is_worth_walking(self, shape: Shape, types: Sequence[str]) -> bool:
+    def _walked_at(self, counts: Counts, types: Sequence[str]) -> list[CovarianceType]:
         """Of many types, only a few are walked, and each only until it has long stopped gaining."""
+        untried = [kind for kind in self._types_at(counts) if (counts, kind) not in self.tried]
         if not self._is_broad or self._options.search == "local":
-            return True
-        stands_in = "VEV" in types and "VEV" not in self._types_at(shape.counts) and shape.covariance_type == "full"
-        return (shape.covariance_type in types or stands_in) and not self._is_past_its_best(shape)
+            return untried
+        types = [*types, "full"] if "VEV" in types and "VEV" not in self._types_at(counts) else types
+        return [kind for kind in untried if kind in types and not self._is_past_its_best(Shape(counts, kind))]
 
     def _walk(self, types: Sequence[str] = policy.WALKED_TYPES) -> bool:
         """Returns whether there was anything to try."""
         reach = policy.REACH[min(sum(len(counts) > 1 for counts in self._ranges), len(policy.REACH) - 1)]
         before = len(self.tried)
         for counts in self._counts_near(self.winner.shape.counts if self.tried else self._smallest, reach):
-            for shape in (Shape(counts, kind) for kind in self._types_at(counts)):
-                if shape not in self.tried and self._is_worth_walking(shape, types):
-                    if self._is_cut():
-                        return len(self.tried) > before
-                    self._try(shape)
+            for kind in self._walked_at(counts, types):
+                if self._is_cut():
+                    return len(self.tried) > before
+                self._try(Shape(counts, kind))
         return len(self.tried) > before
 
     def _find_common_shape(self) -> None:
