@@ -75,7 +75,10 @@ def multiply(left: Doubles, down: int, across: int, right: Doubles, out: Doubles
             following, upper, lower = minimum(i + 1, d - 1), splat(0.0), splat(0.0)
             for m in range(d):
                 row = load(right, m * width + first)
-                upper, lower = upper + left[i * down + m * across] * row, lower + left[following * down + m * across] * row
+                upper, lower = (
+                    upper + left[i * down + m * across] * row,
+                    lower + left[following * down + m * across] * row,
+                )
             store(out, i * width + first, upper)
             store(out, following * width + first, lower)
 

@@ -8,7 +8,17 @@ import numpy as np
 from mixserve.core.arrays import Floats
 from mixserve.core.compile.declare import Doubles, Items, kernel, struct
 from mixserve.core.compile.elementary import NAN, log
-from mixserve.core.compile.linear import SMALLEST_PIVOT, accumulate, add_scaled, copy, dot, fill, multiply, padded, triangle_size
+from mixserve.core.compile.linear import (
+    SMALLEST_PIVOT,
+    accumulate,
+    add_scaled,
+    copy,
+    dot,
+    fill,
+    multiply,
+    padded,
+    triangle_size,
+)
 from mixserve.core.compile.target import LANES
 from mixserve.core.compile.vector import absolute, load, maximum, splat, sqrt, store
 from mixserve.core.compile.workspace import array, initially, scratch

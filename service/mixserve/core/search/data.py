@@ -26,8 +26,8 @@ def _in_tiles(sample: Sample, summary: Summary) -> Sample:
     rows = sample.shards[0]
     if rows.kind != POINTS or rows.is_line or len(rows) < TILED_FROM:
         return sample
-    standard = (rows.columns - summary.mean[:, None]) / summary.spread[:, None]
-    across, along = np.einsum("ij,in->jn", _principal_axes(summary)[1][:, :2], standard)
+    axes = _principal_axes(summary)[1][:, :2] / summary.spread[:, None]
+    across, along = np.einsum("ij,in->jn", axes, rows.columns)
     strip = np.empty(len(rows), np.int64)
     strip[across.argsort(kind="stable")] = np.arange(len(rows)) // (BLOCK * round((len(rows) / BLOCK) ** 0.5))
     order = np.lexsort((along, strip))
@@ -64,7 +64,7 @@ class SearchData:
         if not is_sorted:
             (variances, axes), standardized = _principal_axes(summary), points.view("standardized").reshape(d, -1)
             axes = axes * (spread / summary.spread)[:, None]
-            points.view("evened")[:] = ((axes / np.sqrt(variances)).T @ standardized).ravel()
+            np.matmul((axes / np.sqrt(variances)).T, standardized, out=points.view("evened").reshape(d, -1))
 
     def part(self, is_kept: Booleans) -> "SearchData":
         """Of rows in several dimensions."""

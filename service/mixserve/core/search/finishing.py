@@ -15,9 +15,9 @@ from mixserve.core.em.run import IMPOSSIBLE
 from mixserve.core.em.runner import Runner, rules_for
 from mixserve.core.model.spec import ModelSpec
 from mixserve.core.search.fit import Fit, judged
-from mixserve.core.search.optima import MOVED, READY
+from mixserve.core.search.optima import MOVED
 from mixserve.core.search.rare import start_with_cluster
-from mixserve.core.search.regrouping import regroup
+from mixserve.core.search.regrouping import reconsidered
 from mixserve.core.search.search import FRESH, Plan, Search
 from mixserve.core.search.soundness import SOUND
 from mixserve.core.search.task import FitTask
@@ -143,9 +143,8 @@ def _regrouped(task: FitTask, search: Search, target: float | None) -> Fit | Non
     """On a sample, a spare component that fits its noise can outweigh two clusters that share one. So look at more."""
     if not (search.doubtful and search.record.noise and search.best) or task.clock.cuts_search():
         return None
-    larger = task.larger_search(search.spec)
-    regroup(larger, [Plan(READY, search.best.theta)])
-    fit = larger.best and run(task, search.spec, larger.best.theta, target=target)
+    found = reconsidered(task.larger_search(search.spec), search.best)
+    fit = found and run(task, search.spec, found.theta, target=target)
     return fit if fit and fit.is_sound else None
 
 

@@ -74,6 +74,17 @@ def _tangled(clusters: Clusters) -> Integers:
     return np.flatnonzero(crosses.any(axis=0) | crosses.any(axis=1))
 
 
+class _OutOfTime(Exception):
+    """A survey is left unfinished."""
+
+
+def _run(search: Search, plan: Plan, iterations: int) -> Fit:
+    rules = rules_for(DEFAULTS, policy.FAST_CUTOFF, search.tolerance, iterations)
+    if not (found := search.attempt([plan], rules)):
+        raise _OutOfTime
+    return found[0]
+
+
 class Move(NamedTuple):
     pair: int
     """To merge."""
@@ -92,12 +103,10 @@ class _Survey:
         self.pairs = pairs = _neighbours(clusters)
         self._merged = merged = clusters.merged(pairs)
         half = merged._replace(weights=merged.weights / 2)  # twins stand for a merger, so the model keeps its size
-        coarser = self._run(search, half.joined(half).joined(clusters.without(pairs)), 0)
+        coarser = _run(search, half.joined(half).joined(clusters.without(pairs)).as_plan(fit, count), 0)
         self.losses = self._leads(self._log_density - self._classified(coarser)[0])[pairs].sum(axis=1)
         doubled = ModelSpec([*fit.spec.members[:count], *fit.spec.members], fit.spec.covariance_type, fit.spec.facts)
-        finer = self._run(
-            search.of_another(doubled, policy.SPLIT_ITERATIONS), _halves(clusters), policy.SPLIT_ITERATIONS
-        )
+        finer = _run(search.of_another(doubled), _halves(clusters).as_plan(fit, count), policy.SPLIT_ITERATIONS)
         self._split = Clusters.of(finer, 2 * count)
         self.gains = self._leads(self._classified(finer)[0] - self._log_density)
         self._tangle = _tangled(clusters)
@@ -107,12 +116,6 @@ class _Survey:
     def _classified(self, fit: Fit) -> tuple[Floats, Integers]:
         found = [classified(fit.spec, fit.theta, shard) for shard in self._search.data.sample.shards]
         return np.concatenate([own for own, _ in found]), np.concatenate([own for _, own in found]).clip(0)
-
-    def _run(self, search: Search, clusters: Clusters, iterations: int) -> Fit:
-        rules = rules_for(DEFAULTS, policy.FAST_CUTOFF, policy.TRIAL_TOLERANCE, iterations)
-        if not (found := search.attempt([clusters.as_plan(self._fit, self._count)], rules)):
-            raise TimeoutError
-        return found[0]
 
     def _leads(self, log_ratios: Floats) -> Floats:
         """Of the better of two models, on the rows of each component.
@@ -133,6 +136,10 @@ class _Survey:
     def is_tangled(self) -> bool:
         """Whether some components cross one another, but not all."""
         return policy.LEAST_TANGLE <= len(self._tangle) < self._count
+
+    @property
+    def is_settled(self) -> bool:
+        return not (self.doubtful or self.is_tangled)
 
     @property
     def is_explained(self) -> bool:
@@ -195,7 +202,7 @@ def _is_bettered(search: Search, fit: Fit) -> bool:
 
 def _improve(search: Search, untangles: bool = False) -> _Survey | None:
     """Improve on the search's best while local moves do. Returns the survey of where that ends."""
-    with suppress(TimeoutError):
+    with suppress(_OutOfTime):
         while fit := search.best:
             survey = _Survey(search, fit)
             for plans in filter(None, survey.rounds(untangles)):
@@ -218,8 +225,18 @@ def regroup(search: Search, seeds: Sequence[Plan]) -> _Survey | None:
     search.record.starts += brief.record.starts
     search.record.iterations += brief.record.iterations
     search.play([*seeds, Plan(READY, brief.best.theta) if brief.best else FRESH])
-    is_settled = survey and not (survey.doubtful or survey.is_tangled) and search.best and search.best.is_sound
+    is_settled = survey and survey.is_settled and search.best and search.best.is_sound
     return survey if is_settled else _improve(search, untangles=True)
+
+
+def reconsidered(search: Search, fit: Fit) -> Fit | None:
+    """From a fit of fewer rows. Mostly it was right, and only their noise left it in doubt."""
+    with suppress(_OutOfTime):
+        fit = _run(search, Plan(READY, fit.theta), policy.BRIEF_ITERATIONS)
+        if fit.is_sound and _Survey(search, fit).is_settled:
+            return fit
+    regroup(search, [Plan(READY, fit.theta)])
+    return search.best
 
 
 def search_in_full(

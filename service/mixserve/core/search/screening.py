@@ -51,6 +51,11 @@ class Places:
     def ordered(self) -> Floats:
         return np.sort(self.rows.columns, axis=1)
 
+    def quantiles(self, *shares: float) -> Floats:
+        """A row for each share, with the nearest value of each column."""
+        last = np.count_nonzero(self.ordered == self.ordered, axis=1) - 1
+        return np.take_along_axis(self.ordered.T, np.rint(np.outer(shares, last)).astype(np.int64), axis=0)
+
     def without(self, unwanted: Booleans) -> "Places":
         return Places(self.rows.take(~unwanted)) if unwanted.any() and not unwanted.all() else self
 
@@ -83,9 +88,10 @@ def _heaps_on_line(source: Source) -> list[Heap]:
 
 def _with_far_rows(source: Source, sample: Sample) -> Sample:
     """A random sample misses a lone outlier, so look among all the rows if the data's ends suggest one."""
-    places = Places.of(sample.shards).rows.columns
     share, summary = policy.OUTLIER_SHARE, source.summary
-    low, lower, centre, upper, high = np.nanquantile(places, [share, 4 * share, 0.5, 1 - 4 * share, 1 - share], axis=1)
+    low, lower, centre, upper, high = Places.of(sample.shards).quantiles(
+        share, 4 * share, 0.5, 1 - 4 * share, 1 - share
+    )
     tops, inner, deeper = np.r_[summary.maximum, np.negative(summary.minimum)], np.r_[high, -low], np.r_[upper, -lower]
     if not may_stick_out(tops, inner, deeper, most_outliers(summary.n)).any():
         return sample
@@ -106,8 +112,8 @@ class Screening:
         if is_line and not source.inline and sample.is_whole and first.kind == POINTS:
             heaps = heaps_on_line(first, is_weighted)
         elif not is_line and first.kind == POINTS and first.weights is not None:
-            quartiles = np.nanquantile(places.rows.columns, [0.1, 0.9], axis=1)
-            scale = np.where(np.ptp(quartiles, axis=0) > 0, np.ptp(quartiles, axis=0), self._summary.spread)
+            low, high = places.quantiles(0.1, 0.9)
+            scale = np.where(high > low, high - low, self._summary.spread)
             heaps = heaps_of_rows(first, steps_of(places.ordered), scale, is_weighted)
         found = tuple(sorted(heaps))
         self._places = places = places.off_heaps(found)

@@ -51,11 +51,9 @@ class Search:
         self._options = options
         self.doubtful: int | None = None
         """How many components may be in the wrong place, if that is known. The effort suits them."""
-        self._sizes, tolerance = (
-            Sizes(*spec.sizes[:-1], data.points.padded),
-            policy.TRIAL_TOLERANCE * max(sample.noise, 1),
-        )
-        self._racing = rules_for(options, policy.FAST_CUTOFF, tolerance, policy.TRIAL_ITERATIONS, is_racing=True)
+        self._sizes = Sizes(*spec.sizes[:-1], data.points.padded)
+        self.tolerance = policy.TRIAL_TOLERANCE * max(sample.noise, 1)
+        self._racing = rules_for(options, policy.FAST_CUTOFF, self.tolerance, policy.TRIAL_ITERATIONS, is_racing=True)
         slack = policy.SLACK + policy.SLACK_PER_COORDINATE * sample.noise * spec.sizes.size / spec.sizes.count
         self.record = Optima.allocate(spec.sizes, noise=sample.noise, slack=0.0 if sample.is_whole else slack)
         self._round = Round.allocate(
@@ -70,7 +68,9 @@ class Search:
             pass_cost=spec.pass_cost(sample.shards),
         )
 
-    def of_another(self, spec: ModelSpec, iterations: int, data: SearchData | None = None) -> "Search":
+    def of_another(
+        self, spec: ModelSpec, iterations: int = policy.TRIAL_ITERATIONS, data: SearchData | None = None
+    ) -> "Search":
         """By default on the same data. It has runs of at most that length."""
         options = replace(self._options, max_iterations=min(iterations, self._options.max_iterations))
         return Search(data or self.data, spec, options, self._clock)
