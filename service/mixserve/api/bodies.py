@@ -4,10 +4,10 @@ import gzip
 import io
 import zlib
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple, Self
 
-from starlette.requests import Request
-from starlette.types import Receive
+from starlette.datastructures import QueryParams
+from starlette.types import Receive, Scope
 
 from mixserve import intake
 from mixserve.api.admission import SMALL_BODY, Job
@@ -35,24 +35,47 @@ _ALIASES = {
 _UNPACK_STEP = 1 << 20
 
 
+class Head(NamedTuple):
+    """All that the work needs of a request's line and headers."""
+
+    query: bytes
+    accept: str
+    content_type: str
+    encoding: str
+    length: int
+
+    @classmethod
+    def of(cls, scope: Scope) -> Self:
+        found: dict[bytes, list[bytes]] = {}
+        for name, value in scope["headers"]:
+            found.setdefault(name, []).append(value)
+        return cls(
+            scope["query_string"],
+            b",".join(found.get(b"accept", ())).decode("latin-1"),
+            found.get(b"content-type", (b"",))[0].decode("latin-1"),
+            b",".join(found.get(b"content-encoding", ())).decode("latin-1"),
+            int(found.get(b"content-length", (0,))[0]),
+        )
+
+
 class Body:
     """A request's body. The constructor refuses what the headers alone rule out."""
 
-    def __init__(self, request: Request, takes_tables: bool, settings: Settings) -> None:
-        self._request = request
+    def __init__(self, head: Head, takes_tables: bool, settings: Settings) -> None:
+        self._query = head.query
         self._settings = settings
-        self._content_type = request.headers.get("content-type", "")
+        self._content_type = head.content_type
         stated = self._content_type.partition(";")[0].strip().lower()
         self._media_type = JSON if stated.endswith("+json") else _ALIASES.get(stated, stated)
         accepted = (JSON, *TABLES, MULTIPART) if takes_tables else (JSON,)
         if self._media_type not in accepted:
             raise Refusal(415, f"This route cannot read that Content-Type. Send {' or '.join(accepted)}.")
-        encoding = ",".join(request.headers.getlist("content-encoding")).strip().lower() or "identity"
+        encoding = head.encoding.strip().lower() or "identity"
         if encoding not in ("identity", "gzip", "x-gzip"):
             raise Refusal(415, "That Content-Encoding is not read. Use gzip, or none.", {"accept-encoding": "gzip"})
         self._is_packed = encoding != "identity"
-        self._content = bytearray()
-        self.size = int(request.headers.get("content-length", 0))
+        self.content = bytearray()
+        self.size = head.length
         self._check_size(self.size)
 
     async def receive(self, receive: Receive, job: Job) -> None:
@@ -63,22 +86,22 @@ class Body:
             message = await receive()
             if message["type"] == "http.disconnect":
                 raise Cancelled
-            self._content += message.get("body", b"")
+            self.content += message.get("body", b"")
             more = message.get("more_body", False)
-            self.size = max(self.size, len(self._content))
+            self.size = max(self.size, len(self.content))
             self._check_size(self.size)
-            job.hold(BYTES_PER_BYTE * len(self._content), BYTES_PER_BYTE * self.size)
+            job.hold(BYTES_PER_BYTE * len(self.content), BYTES_PER_BYTE * self.size)
 
     def parse(self, schema: type[intake.Request], job: Job) -> intake.Request:
         """Blocks, so call it on a thread."""
-        content, media_type, settings = self._content, self._media_type, self._settings
+        content, media_type, settings = self.content, self._media_type, self._settings
         if len(content) > SMALL_BODY:  # only small ones are ever read again
-            self._content = bytearray()
+            self.content = bytearray()
         if self._is_packed:
             with io.BytesIO(content) as packed:
                 del content  # BytesIO has made a copy
                 content = self._unpack(packed, job)
-        pairs = self._request.query_params.multi_items() if self._request.scope["query_string"] else []
+        pairs = QueryParams(self._query).multi_items() if self._query else []
         if media_type == JSON:
             return intake.from_json(schema, content, intake.options_from_text(pairs), settings, job.control)
         options: dict[str, Any] = {}

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel
-from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
 from mixserve.api.admission import Job
 from mixserve.api.answers import Answer, negotiate
-from mixserve.api.bodies import Body
+from mixserve.api.bodies import Body, Head
+from mixserve.api.metrics import Fits
 from mixserve.api.pace import Paced
 from mixserve.api.service import Service
 from mixserve.formats.json_writer import JSON, write_json
@@ -20,6 +20,7 @@ from mixserve.formats.tables import write_table
 from mixserve.limits import check_table
 from mixserve.operations import Context
 from mixserve.schemas.base import Schema
+from mixserve.settings import Settings
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +30,10 @@ class Call:
     context: Context
     media_type: str
     """The one that the caller accepts, of those that the route offers."""
-    service: Service
+    count_fits: Callable[[Fits], None]
+
+    def count(self, results: Iterable[Mapping[str, Any]]) -> None:
+        self.count_fits([(result["status"], result["iterations"]) for result in results])
 
     def answer(self, result: Mapping[str, Any], as_table: Callable[[Any], Iterable[Any]]) -> Answer:
         if self.media_type == JSON:
@@ -51,24 +55,29 @@ class Work:
     offers: tuple[str, ...]
     takes_tables: bool
 
+    def respond(
+        self, request: Schema, body: Body, media_type: str, job: Job, settings: Settings, count: Callable[[Fits], None]
+    ) -> Answer:
+        context = Context(settings, job.control, lambda size: job.reserve(size + body.size))
+        job.control.reserve_more = job.reserve_more
+        try:
+            return self.handler(request, Call(context, media_type, count))
+        finally:
+            job.control.check()  # neither a result nor an error of halted kernels means anything
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         service: Service = scope["app"].state.service
-        request, settings, admission = Request(scope, receive), service.settings, service.admission
-        media_type = negotiate(",".join(request.headers.getlist("accept")), self.offers)
-        body = Body(request, self.takes_tables, settings)
+        head, settings, admission = Head.of(scope), service.settings, service.admission
+        media_type = negotiate(head.accept, self.offers)
+        body = Body(head, self.takes_tables, settings)
         await service.check_open()
         admission.first_lane(body.size).check_room()
         job, gone = admission.new_job(), None
 
         def respond() -> Answer:
             job.control.check()
-            parsed = body.parse(self.request, job)
-            context = Context(settings, job.control, lambda size: job.reserve(size + body.size))
-            job.control.reserve_more = job.reserve_more
-            try:
-                return self.handler(parsed, Call(context, media_type, service))
-            finally:
-                job.control.check()  # neither a result nor an error of halted kernels means anything
+            request = body.parse(self.request, job)
+            return self.respond(request, body, media_type, job, settings, service.metrics.count_fits)
 
         service.in_progress += 1
         try:

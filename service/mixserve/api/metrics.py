@@ -1,12 +1,15 @@
 """Prometheus metrics. Each app has a registry of its own."""
 
-import collections
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from mixserve.api.admission import Admission
+
+Fits = list[tuple[str, int]]
+"""The status and the iterations of each."""
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 _ITERATIONS = (0, 3, 10, 30, 100, 300, 1000, 3000, 10_000)
@@ -17,9 +20,11 @@ class Metrics:
         self.registry = CollectorRegistry()
         own: dict[str, Any] = {"namespace": "mixserve", "registry": self.registry}
         ProcessCollector(registry=self.registry)
-        self._requests = Counter("requests", "Requests answered.", ["route", "status"], **own)
-        self._seconds = Histogram("request_seconds", "Time to the last byte.", ["route"], buckets=_SECONDS, **own)
-        self._fits = Counter("fits", "Fits returned.", ["status"], **own)
+        requests = Counter("requests", "Requests answered.", ["route", "status"], **own)
+        seconds = Histogram("request_seconds", "Time to the last byte.", ["route"], buckets=_SECONDS, **own)
+        fits = Counter("fits", "Fits returned.", ["status"], **own)
+        # Finding a series by its labels takes longer than counting.
+        self._requests, self._seconds, self._fits = cache(requests.labels), cache(seconds.labels), cache(fits.labels)
         self._iterations = Histogram("fit_iterations", "EM steps of the run that won.", buckets=_ITERATIONS, **own)
         Gauge("ready", "1 while the server is ready.", **own).set_function(is_ready)
         memory = admission.memory
@@ -33,13 +38,10 @@ class Metrics:
         running.labels("long").set_function(lambda: admission.long.running)
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
-        self._requests.labels(route, status).inc()
-        self._seconds.labels(route).observe(seconds)
+        self._requests(route, status).inc()
+        self._seconds(route).observe(seconds)
 
-    def count_fits(self, results: Iterable[Mapping[str, Any]]) -> None:
-        statuses: collections.Counter[str] = collections.Counter()
-        for result in results:
-            statuses[result["status"]] += 1
-            self._iterations.observe(result["iterations"])
-        for status, count in statuses.items():
-            self._fits.labels(status).inc(count)
+    def count_fits(self, fits: Fits) -> None:
+        for status, iterations in fits:
+            self._fits(status).inc()
+            self._iterations.observe(iterations)

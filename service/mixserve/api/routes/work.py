@@ -47,7 +47,7 @@ def _route(
 def fit_normal(request: requests.NormalRequest, call: Call) -> Answer:
     """The maximum-likelihood normal, in one dimension or many. The divisor is n, not n − 1."""
     result = operations.fit_normal(request, call.context)
-    call.service.metrics.count_fits([result])
+    call.count([result])
     return call.answer(result, result_tables.fit_table)
 
 
@@ -55,7 +55,7 @@ def fit_normal(request: requests.NormalRequest, call: Call) -> Answer:
 def fit_mixture(request: requests.MixtureRequest, call: Call) -> Answer:
     """The best sound optimum of a mixture of any families. `data` alone chooses among 1 to 9 normals."""
     result = operations.fit_mixture(request, call.context)
-    call.service.metrics.count_fits([result])
+    call.count([result])
     return call.answer(result, result_tables.fit_table)
 
 
@@ -63,7 +63,7 @@ def fit_mixture(request: requests.MixtureRequest, call: Call) -> Answer:
 def fit_distribution(request: requests.DistributionRequest, call: Call) -> Answer:
     """The best single family for one column. `candidates` ranks all that suit the data, on one likelihood."""
     result = operations.fit_distribution(request, call.context)
-    call.service.metrics.count_fits([result])
+    call.count([result])
     return call.answer(result, result_tables.fit_table)
 
 
@@ -71,7 +71,7 @@ def fit_distribution(request: requests.DistributionRequest, call: Call) -> Answe
 def fit_batch(request: requests.Batch, call: Call) -> Answer:
     """Independent fits of `items`, or of the groups of a table. Each has its own result or problem."""
     batch = operations.fit_batch(request, call.context)
-    call.service.metrics.count_fits(outcome["result"] for outcome in batch["results"] if "result" in outcome)
+    call.count(outcome["result"] for outcome in batch["results"] if "result" in outcome)
     return call.answer(batch, result_tables.batch_table)
 
 
