@@ -10,7 +10,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
@@ -60,6 +60,7 @@ class Job:
         self.held = 0
         self.abandoned = False
         self.waiting: asyncio.Timeout | None = None
+        self.on_abandon: Callable[[], None] | None = None
         self._memory, self._lock, self._foreseen = memory, threading.Lock(), 0
 
     def hold(self, size: int, in_the_end: int = 0) -> None:
@@ -79,6 +80,8 @@ class Job:
     def abandon(self) -> None:
         self.abandoned = True
         self.control.cancel()
+        if self.on_abandon:
+            self.on_abandon()
         if self.waiting and not self.waiting.expired():
             self.waiting.reschedule(0)
 
@@ -130,7 +133,7 @@ class Lane:
             self._is_behind = self.waiting > 0 and (self._is_behind or time.monotonic() > overdue)
 
 
-def _give_way() -> None:
+def give_way() -> None:
     """Lets the event loop, which answers probes, take a core from this thread and from those that it starts."""
     if sys.platform == "linux":  # elsewhere a priority belongs to the whole process
         with suppress(OSError):
@@ -147,8 +150,8 @@ class Admission:
         self.long = Lane(max(settings.threads, 2), settings.max_queue, settings.max_queue, settings.queue_timeout)
         self._max_run_time = settings.max_run_time
         self._workers = Workers(settings.threads)
-        self._threads = ThreadPoolExecutor(self.quick.places + self.long.places, "mixserve-request", _give_way)
-        self.writers = ThreadPoolExecutor(settings.threads, "mixserve-response", _give_way)
+        self._threads = ThreadPoolExecutor(self.quick.places + self.long.places, "mixserve-request", give_way)
+        self.writers = ThreadPoolExecutor(settings.threads, "mixserve-response", give_way)
         """For the further pieces of large responses, so that a slow reader holds no place in a lane."""
 
     def new_job(self) -> Job:
@@ -157,17 +160,32 @@ class Admission:
     def first_lane(self, body_size: int) -> Lane:
         return self.quick if body_size <= SMALL_BODY else self.long
 
-    async def run(self, work: Callable[[], Result], job: Job, body_size: int) -> Result:
-        """`work` runs on a thread, perhaps twice, and must obey `job.control`."""
+    async def run(
+        self,
+        work: Callable[[], Result],
+        job: Job,
+        body_size: int,
+        on_worker: Callable[[], Awaitable[Result | None]] | None = None,
+    ) -> Result:
+        """`work` runs on a thread, perhaps twice, and must obey `job.control`.
+
+        Beside other quick work, `on_worker` is tried first. It raises `TimeoutError` for work that is not quick.
+        """
         loop = asyncio.get_running_loop()
         running = None
         if self.first_lane(body_size) is self.quick:
             async with self.quick.turn(job):
-                running = loop.run_in_executor(self._threads, work)
-                await asyncio.wait([running], timeout=min(QUICK_SECONDS, self._max_run_time))
-                if running.done():
-                    return running.result()
-                if self.long.is_taken():
+                try:
+                    if on_worker and self.quick.running > 1 and not job.abandoned and (result := await on_worker()):
+                        return result
+                except TimeoutError:
+                    pass
+                else:
+                    running = loop.run_in_executor(self._threads, work)
+                    await asyncio.wait([running], timeout=min(QUICK_SECONDS, self._max_run_time))
+                    if running.done():
+                        return running.result()
+                if running and self.long.is_taken():
                     job.control.cancel()
                     with suppress(Cancelled):
                         return await self._finish(running, job)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 import orjson
 from starlette.responses import Response
@@ -36,16 +36,25 @@ def negotiate(accept: str, offered: Sequence[str]) -> str:
 
 
 class Answer:
-    """A 200. Making it writes the first megabyte, so that most errors come before the headers are sent."""
+    """Making it writes the first megabyte, so that most errors come before the headers are sent."""
 
     def __init__(self, parts: Iterable[bytes], media_type: str, headers: Mapping[str, str] | None = None) -> None:
+        self._status = 200
         self._parts = iter(parts)
-        self._is_whole = False
-        self._first = self._next_piece()
+        self.is_whole = False
+        self.first = self._next_piece()
         charset = "; charset=utf-8" if media_type.startswith("text/") else ""
-        self._headers = {"content-type": media_type + charset, **(headers or {})}
-        if self._is_whole:
-            self._headers["content-length"] = str(len(self._first))
+        named = {"content-type": media_type + charset, **(headers or {})}
+        if self.is_whole:
+            named["content-length"] = str(len(self.first))
+        self.headers = [(name.encode(), value.encode()) for name, value in named.items()]
+
+    @classmethod
+    def written(cls, status: int, headers: list[tuple[bytes, bytes]], content: bytes) -> Self:
+        """One that a worker process has made."""
+        answer = cls.__new__(cls)
+        answer._status, answer.headers, answer.first, answer.is_whole = status, headers, content, True
+        return answer
 
     def _next_piece(self) -> bytes:
         parts, size = [], 0
@@ -54,7 +63,7 @@ class Answer:
             if (size := size + len(part)) >= _PIECE:
                 break
         else:
-            self._is_whole = True
+            self.is_whole = True
         return b"".join(parts)
 
     async def send(self, send: Send, writers: Executor, gone: asyncio.Future[Any], timeout: float) -> None:
@@ -65,10 +74,9 @@ class Answer:
             except TimeoutError:
                 raise Cancelled from None
 
-        headers = [(name.encode(), value.encode()) for name, value in self._headers.items()]
-        await send_in_time({"type": "http.response.start", "status": 200, "headers": headers})
-        piece = self._first
-        while not self._is_whole:
+        await send_in_time({"type": "http.response.start", "status": self._status, "headers": self.headers})
+        piece = self.first
+        while not self.is_whole:
             # The next piece is written while this one is sent.
             coming = asyncio.get_running_loop().run_in_executor(writers, self._next_piece)
             try:

@@ -13,6 +13,7 @@ from mixserve.api.answers import Answer, negotiate
 from mixserve.api.bodies import Body, Head
 from mixserve.api.metrics import Fits
 from mixserve.api.pace import Paced
+from mixserve.api.pool import WORKER_BODY
 from mixserve.api.service import Service
 from mixserve.formats.json_writer import JSON, write_json
 from mixserve.formats.result_tables import table_shape
@@ -54,6 +55,8 @@ class Work:
     """The shape of the answer in JSON."""
     offers: tuple[str, ...]
     takes_tables: bool
+    suits_workers: bool
+    """Whether a small request is mostly brief, with a small answer."""
 
     def respond(
         self, request: Schema, body: Body, media_type: str, job: Job, settings: Settings, count: Callable[[Fits], None]
@@ -79,11 +82,19 @@ class Work:
             request = body.parse(self.request, job)
             return self.respond(request, body, media_type, job, settings, service.metrics.count_fits)
 
+        async def on_worker() -> Answer | None:
+            if not (reply := await service.pool.ask((scope["path"], tuple(head), body.content, media_type), job)):
+                return None
+            status, headers, content, fits = reply
+            service.metrics.count_fits(fits)
+            return Answer.written(status, headers, content)
+
         service.in_progress += 1
         try:
             await body.receive(Paced(receive, service), job)
             gone = asyncio.create_task(_abandon_on_hang_up(receive, job))
-            answer = await admission.run(respond, job, body.size)
+            is_small = self.suits_workers and body.size <= WORKER_BODY
+            answer = await admission.run(respond, job, body.size, on_worker if is_small else None)
             await answer.send(send, admission.writers, gone, settings.client_timeout)
         finally:  # memory stays reserved until the last byte is sent
             service.in_progress -= 1

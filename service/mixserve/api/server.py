@@ -31,7 +31,11 @@ class _Server(uvicorn.Server):
         self._service = service
 
     async def serve(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().serve(copies_of(self.config.bind_socket(), asyncio.get_running_loop()))
+        self._service.pool.open()
+        try:
+            await super().serve(copies_of(self.config.bind_socket(), asyncio.get_running_loop()))
+        finally:
+            self._service.pool.close()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         if self._service.status == "stopping":
@@ -44,6 +48,7 @@ class _Server(uvicorn.Server):
     async def on_tick(self, counter: int) -> bool:
         flush_logs()
         service, now = self._service, time.monotonic()
+        service.pool.tend()
         is_retiring = service.status == "stopping" and not self.server_state.lame_duck
         self.server_state.lame_duck |= is_retiring  # a new connection then serves one request
         for connection in cast(list[Connection], list(self.server_state.connections)):

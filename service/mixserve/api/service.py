@@ -8,6 +8,7 @@ import time
 
 from mixserve.api.admission import Admission
 from mixserve.api.metrics import Metrics
+from mixserve.api.pool import Pool
 from mixserve.backends.kernel_cache import load_kernels
 from mixserve.problems import Unavailable
 from mixserve.settings import Settings
@@ -22,7 +23,8 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.admission = Admission(settings)
-        self.metrics = Metrics(self.admission, lambda: self.status == "ready")
+        self.pool = Pool(settings, self.admission)
+        self.metrics = Metrics(self.admission, self.pool, lambda: self.status == "ready")
         self.in_progress = 0
         """Requests for work, from their first byte to the last of their response."""
         self.is_warm = False

@@ -36,23 +36,23 @@ class Places:
 
     def __init__(self) -> None:
         self.most = sys.maxsize
-        self._taken = 0
+        self.taken = 0
         self._lock = threading.Lock()
 
     @property
     def free(self) -> int:
-        return max(self.most - self._taken, 0)
+        return max(self.most - self.taken, 0)
 
     @contextlib.contextmanager
     def taking(self, wanted: int) -> Iterator[int]:
         with self._lock:
             count = min(wanted, self.free)
-            self._taken += count
+            self.taken += count
         try:
             yield count
         finally:
             with self._lock:
-                self._taken -= count
+                self.taken -= count
 
 
 places = Places()

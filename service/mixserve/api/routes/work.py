@@ -32,18 +32,19 @@ def _route(
     request: type[Schema],
     response: type[BaseModel] | None = None,
     offers: tuple[str, ...] = (JSON, *TABLES),
+    suits_workers: bool = False,
 ) -> Callable[[Handler], Handler]:
     """Adds a POST route whose handler runs on a thread, once admitted. The handler's name is the operation's id."""
 
     def add(handler: Handler) -> Handler:
         takes_tables = issubclass(request, DataFields | requests.Batch | requests.CovariateRows)
-        WORK[path] = Work(handler, tag, summary, request, response, offers, takes_tables)
+        WORK[path] = Work(handler, tag, summary, request, response, offers, takes_tables, suits_workers)
         return handler
 
     return add
 
 
-@_route("/fit/normal", "fit", "Fit a normal", requests.NormalRequest, responses.NormalResult)
+@_route("/fit/normal", "fit", "Fit a normal", requests.NormalRequest, responses.NormalResult, suits_workers=True)
 def fit_normal(request: requests.NormalRequest, call: Call) -> Answer:
     """The maximum-likelihood normal, in one dimension or many. The divisor is n, not n − 1."""
     result = operations.fit_normal(request, call.context)
@@ -51,7 +52,7 @@ def fit_normal(request: requests.NormalRequest, call: Call) -> Answer:
     return call.answer(result, result_tables.fit_table)
 
 
-@_route("/fit/mixture", "fit", "Fit a mixture", requests.MixtureRequest, responses.FitResult)
+@_route("/fit/mixture", "fit", "Fit a mixture", requests.MixtureRequest, responses.FitResult, suits_workers=True)
 def fit_mixture(request: requests.MixtureRequest, call: Call) -> Answer:
     """The best sound optimum of a mixture of any families. `data` alone chooses among 1 to 9 normals."""
     result = operations.fit_mixture(request, call.context)
@@ -59,7 +60,14 @@ def fit_mixture(request: requests.MixtureRequest, call: Call) -> Answer:
     return call.answer(result, result_tables.fit_table)
 
 
-@_route("/fit/distribution", "fit", "Find the best family", requests.DistributionRequest, responses.DistributionResult)
+@_route(
+    "/fit/distribution",
+    "fit",
+    "Find the best family",
+    requests.DistributionRequest,
+    responses.DistributionResult,
+    suits_workers=True,
+)
 def fit_distribution(request: requests.DistributionRequest, call: Call) -> Answer:
     """The best single family for one column. `candidates` ranks all that suit the data, on one likelihood."""
     result = operations.fit_distribution(request, call.context)
@@ -67,7 +75,7 @@ def fit_distribution(request: requests.DistributionRequest, call: Call) -> Answe
     return call.answer(result, result_tables.fit_table)
 
 
-@_route("/fit/batch", "fit", "Fit many mixtures", requests.Batch, responses.BatchResult)
+@_route("/fit/batch", "fit", "Fit many mixtures", requests.Batch, responses.BatchResult, suits_workers=True)
 def fit_batch(request: requests.Batch, call: Call) -> Answer:
     """Independent fits of `items`, or of the groups of a table. Each has its own result or problem."""
     batch = operations.fit_batch(request, call.context)
@@ -101,7 +109,7 @@ def simulate(request: requests.SimulateRequest, call: Call) -> Answer:
     return Answer(parts, call.media_type, {"mixserve-seed": str(seed)})
 
 
-@_route("/evaluate", "model", "Evaluate a model", requests.EvaluateRequest, responses.Evaluation)
+@_route("/evaluate", "model", "Evaluate a model", requests.EvaluateRequest, responses.Evaluation, suits_workers=True)
 def evaluate(request: requests.EvaluateRequest, call: Call) -> Answer:
     """The density, cdf, tails, posteriors and labels of data; the quantiles and tail means of probabilities."""
     result = operations.evaluate(request, call.context)
