@@ -169,14 +169,14 @@ class Admission:
     ) -> Result:
         """`work` runs on a thread, perhaps twice, and must obey `job.control`.
 
-        Beside other quick work, `on_worker` is tried first. It raises `TimeoutError` for work that is not quick.
+        In the quick lane `on_worker` is tried first. It raises `TimeoutError` for work that is not quick.
         """
         loop = asyncio.get_running_loop()
         running = None
         if self.first_lane(body_size) is self.quick:
             async with self.quick.turn(job):
                 try:
-                    if on_worker and self.quick.running > 1 and not job.abandoned and (result := await on_worker()):
+                    if on_worker and not job.abandoned and (result := await on_worker()):
                         return result
                 except TimeoutError:
                     pass

@@ -35,6 +35,8 @@ _CROWD, _CROWD_SECONDS = 10, 0.5
 """More workers start when that many requests in that time find none free. Fewer would not repay the start."""
 _MOST_WAITING = 2
 """For a worker, so that it has its next errand at once. Any more are better off on threads."""
+_GAP = 3
+"""Lone requests in a row that are only a gap in a crowd. Later ones stay in the server, which spares them a hop."""
 _SPARED = 20
 """The requests that stay on threads after one has outstayed a worker, so that a run of long ones loses little."""
 _STOP_SECONDS = 5
@@ -124,7 +126,7 @@ class Pool:
         """The last to finish is taken first, so that any surplus stays idle and is ended."""
         self._waiting: deque[_Errand] = deque()
         self._crowd, self._crowd_until = 0, 0.0
-        self._spared = 0
+        self._spared, self._lone = 0, _GAP
 
     def open(self) -> None:
         self.loop = asyncio.get_running_loop()
@@ -138,6 +140,12 @@ class Pool:
 
     async def ask(self, request: tuple[Any, ...], job: Job) -> Any:
         """A worker's reply, or None if a thread is to do the work. `TimeoutError` if it is not quick."""
+        if self._admission.quick.running > 1:
+            self._lone = 0
+        else:
+            self._lone += 1
+            if self._lone > _GAP or not self._idle:
+                return None
         if self._spared:
             self._spared -= 1
             return None
