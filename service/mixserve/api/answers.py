@@ -67,15 +67,19 @@ class Answer:
         return b"".join(parts)
 
     async def send(self, send: Send, writers: Executor, gone: asyncio.Future[Any], timeout: float) -> None:
-        async def send_in_time(message: Message) -> None:
+        async def send_in_time(*messages: Message) -> None:
             try:
                 async with asyncio.timeout(timeout):
-                    await send(message)
+                    for message in messages:
+                        await send(message)
             except TimeoutError:
                 raise Cancelled from None
 
-        await send_in_time({"type": "http.response.start", "status": self._status, "headers": self.headers})
-        piece = self.first
+        start, piece = {"type": "http.response.start", "status": self._status, "headers": self.headers}, self.first
+        if self.is_whole:
+            await send_in_time(start, {"type": "http.response.body", "body": piece})
+            return
+        await send_in_time(start)
         while not self.is_whole:
             # The next piece is written while this one is sent.
             coming = asyncio.get_running_loop().run_in_executor(writers, self._next_piece)

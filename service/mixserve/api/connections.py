@@ -2,12 +2,13 @@
 
 import re
 import time
-from typing import Any
+from typing import Any, cast
 
 import orjson
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from mixserve.api.answers import PROBLEM
+from mixserve.api.pace import ARRIVED
 from mixserve.problems import problem
 from mixserve.settings import Settings
 
@@ -54,6 +55,7 @@ class Connection(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         self._is_between_requests = True
+        cast(dict[str, Any], self.scope)[ARRIVED] = True
         if self.cycle.response_complete:
             self._allow(self.timeout_keep_alive)
         super().on_message_complete()

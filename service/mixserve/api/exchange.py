@@ -12,7 +12,7 @@ from mixserve.api.admission import Job
 from mixserve.api.answers import Answer, negotiate
 from mixserve.api.bodies import Body, Head
 from mixserve.api.metrics import Fits
-from mixserve.api.pace import Paced
+from mixserve.api.pace import ARRIVED, Paced
 from mixserve.api.pool import WORKER_BODY
 from mixserve.api.service import Service
 from mixserve.formats.json_writer import JSON, write_json
@@ -91,7 +91,7 @@ class Work:
 
         service.in_progress += 1
         try:
-            await body.receive(Paced(receive, service), job)
+            await body.receive(receive if ARRIVED in scope else Paced(receive, service), job)
             gone = asyncio.create_task(_abandon_on_hang_up(receive, job))
             is_small = self.suits_workers and body.size <= WORKER_BODY
             answer = await admission.run(respond, job, body.size, on_worker if is_small else None)

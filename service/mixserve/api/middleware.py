@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mixserve.api.answers import problem_response
+from mixserve.api.logs import log_request
 from mixserve.api.metrics import Metrics
-from mixserve.api.routes.pages import SLASHED_DOCS
 from mixserve.api.routes.work import WORK
 from mixserve.core.errors import Cancelled
 from mixserve.problems import REFUSALS, Refusal
@@ -30,19 +30,10 @@ def is_public(path: str) -> bool:
 
 
 def _header(scope: Scope, name: bytes) -> bytes:
-    return next((value for key, value in scope["headers"] if key == name), b"")
-
-
-class Unslashed:
-    """Serves a path with a trailing slash as the one without. A redirect would have to guess a proxy's address."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and scope["path"] != SLASHED_DOCS:
-            scope["path"] = scope["path"].rstrip("/") or "/"
-        await self._app(scope, receive, send)
+    for key, value in scope["headers"]:
+        if key == name:
+            return bytes(value)
+    return b""
 
 
 class Observed:
@@ -75,9 +66,9 @@ class Observed:
             # The route's template, never the path or the query, which are the caller's text.
             route = scope["path"] if scope["path"] in WORK else getattr(scope.get("route"), "path", "other")
             self._metrics.count_request(route, status, seconds)
-            fields = {"request_id": scope["request_id"], "method": scope["method"], "route": route, "status": status}
             level = logging.DEBUG if route in _PROBES else logging.INFO
-            log.log(level, "request", extra={"fields": fields | {"seconds": round(seconds, 5)}})
+            fields = {"request_id": scope["request_id"], "method": scope["method"], "route": route, "status": status}
+            log_request(level, fields | {"seconds": round(seconds, 5)})
 
 
 class Guarded:

@@ -9,6 +9,8 @@ from starlette.types import Message, Receive
 from mixserve.api.service import Service
 from mixserve.problems import Refusal, Unavailable
 
+ARRIVED = "mixserve.arrived"
+"""In the scope of a request whose whole body is here, which needs no timing."""
 _LOOK_SECONDS = 0.5
 """How soon an upload that has paused notices that the server is stopping."""
 
