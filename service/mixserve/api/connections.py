@@ -1,5 +1,6 @@
 """One HTTP connection: what uvicorn's own leaves unbounded, or does not understand."""
 
+import asyncio
 import re
 import time
 from typing import Any, cast
@@ -15,6 +16,24 @@ from mixserve.settings import Settings
 MAX_HEAD = 1 << 20
 """The bytes of a request's line and headers, which no budget of memory counts."""
 _HTTP_2_OFFER = re.compile(rb"\r\nupgrade: *h2c(?=\r\n)", re.IGNORECASE)
+
+
+class _Joining:
+    """A response's transport. It keeps the head for the first piece of the body, so that both go in one packet."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head: bytes | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if self._head is None:
+            self._head = data
+        else:
+            self._transport.write(self._head + data)
+            self._head = b""
 
 
 class Connection(HttpToolsProtocol):
@@ -46,6 +65,8 @@ class Connection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._head_size = None
         super().on_headers_complete()
+        if self.scope["method"] == "POST" and not self.expect_100_continue:
+            self.cycle.transport = cast(asyncio.Transport, _Joining(self.transport))
 
     def on_body(self, body: bytes) -> None:
         if self.cycle.response_complete:  # refused early, but many clients read the answer only once all is sent
