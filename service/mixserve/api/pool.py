@@ -104,7 +104,8 @@ class _Worker(asyncio.Protocol):
         self._pool.note_loss(self)
         self._settle(None)
         self.process.stdin.close()
-        self._pool.loop.run_in_executor(None, self.process.wait)
+        if self.process.poll() is None:
+            self._pool.loop.run_in_executor(None, self.process.wait)
 
     def _settle(self, reply: Any) -> None:
         errand, self.errand = self.errand, None

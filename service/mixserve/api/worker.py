@@ -68,7 +68,7 @@ def _reply(job: Job, settings: Settings, path: str, head: tuple[Any, ...], conte
         if isinstance(error, MemoryError) or not isinstance(error, REFUSALS):  # the server logs those
             return None
         refusal = problem_response(error)
-        return refusal.status_code, refusal.raw_headers, refusal.body, []
+        return refusal.status_code, refusal.raw_headers, refusal.body, fits
     return (200, answer.headers, answer.first, fits) if answer.is_whole else None
 
 
