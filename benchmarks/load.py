@@ -15,11 +15,13 @@ import sys
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 import httptools
 import numpy as np
+import psutil
 import uvloop
 
 from benchmarks.calls import (
@@ -139,6 +141,15 @@ class Run:
         lines = self.client.get("/metrics").text.splitlines()
         return next(float(line.split()[1]) for line in lines if line.startswith(name))
 
+    def resident(self) -> int:
+        """The server's memory, and what its workers do not share with it."""
+        size = self.server.memory()
+        for worker in psutil.Process(self.server.process.pid).children():
+            with suppress(psutil.NoSuchProcess):
+                own = worker.memory_info()
+                size += own.rss - own.shared
+        return size
+
     async def connect(self) -> Connection:
         return (await asyncio.get_running_loop().create_connection(Connection, "127.0.0.1", self.port))[1]
 
@@ -234,7 +245,7 @@ class Run:
                     task.add_done_callback(lambda done: done.exception() or tasks.discard(done))
                     sent += 1
             if now > started + 0.2 * len(self.memory):
-                self.memory.append(self.server.memory())
+                self.memory.append(self.resident())
             await asyncio.sleep(0.002)
         await asyncio.wait_for(asyncio.gather(*tasks), 180)
         return sent / seconds
@@ -268,7 +279,9 @@ async def measure(server: Server, seconds: float, prober: ProcessPoolExecutor) -
         print_row(name, *(f"{counts[end]:,}" for end in ends))
     fifths = [float(np.median(part)) for part in np.array_split(run.memory, 5)]
     print_header("fifth of the run", *map(str, range(1, 6)), "peak")
-    print_row("resident memory, median", *(f"{size / 1e6:,.0f} MB" for size in [*fifths, server.memory("VmHWM")]))
+    peak = max(*run.memory, server.memory("VmHWM"))
+    print_row("resident memory, median", *(f"{size / 1e6:,.0f} MB" for size in [*fifths, peak]))
+    print(f"\nWorker processes gave {run.metric('mixserve_worker_answers_total'):,.0f} of the answers.")
     promises = {
         f"the load was under {OVERLOAD} times capacity": rate >= OVERLOAD * capacity,
         "a probe failed": set(run.outcomes["health"]) == {"as when idle"},
@@ -280,6 +293,7 @@ async def measure(server: Server, seconds: float, prober: ProcessPoolExecutor) -
         "no steady upload was served": bool(run.waits["steady upload"]),
         "memory grew by a tenth after the second fifth": fifths[-1] < 1.1 * fifths[1],
         "memory stayed reserved": run.metric("mixserve_memory_reserved_bytes") == 0,
+        "a worker was lost": "a worker process" not in server.log.read_text(),
         "the server logged a fault": '"message": "fault"' not in server.log.read_text(),
     }
     return [broken for broken, holds in promises.items() if not holds]

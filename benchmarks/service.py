@@ -37,6 +37,7 @@ from mixserve.settings import available_cores
 BASELINE = (sys.executable, "-m", "benchmarks.http_baseline")
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 """The baseline's fastest setting for small fits."""
+PARTS = "compare, start or sweep; or small-fits, the first rows of compare"
 PEER_LOOPS = {
     "its defaults": {},
     'its fastest setting that agrees, `tol=1e-5` and `"diag"`': {"tol": 1e-5, "covariance_type": "diag"},
@@ -53,18 +54,24 @@ def agree_on_fit(ours: dict, peer_log_likelihood: float) -> None:
     agree(ours["converged"] and -1e-3 < ours["log_likelihood"] - peer_log_likelihood < 10, "a mixture's likelihood")
 
 
+def best_rate(url: str, requests: list[Request], seconds: float) -> float:
+    """Of a light load and a heavy one, since the baseline's threads get in each other's way.
+
+    A first run, which does not count, lets every process start and warm up.
+    """
+    heavy = max(16, 4 * available_cores())
+    return max([requests_per_second(url, requests, connections, seconds) for connections in (heavy, heavy, 2)][1:])
+
+
 def compare_small_fits(url: str, seconds: float) -> None:
     requests = [json_request("/fit/mixture", data=two_normals(1000, seed), components=2) for seed in range(50)]
+    send(url, json_request("/fit/distribution", data=two_normals(50)))  # it waits until nothing is left to compile
     for workers in sorted({1, available_cores()}):
         with running_server(ONE_THREAD, (*BASELINE, "--workers", str(workers))) as peer:
             for request in requests:
                 theirs = orjson.loads(send(peer.url, request)[1])
                 agree_on_fit(orjson.loads(send(url, request)[1]), theirs["log_likelihood"])
-            # The best of two loads: the baseline's threads get in each other's way.
-            ours, theirs = (
-                max(requests_per_second(address, requests, connections, seconds) for connections in (2, 16))
-                for address in (url, peer.url)
-            )
+            ours, theirs = (best_rate(address, requests, seconds) for address in (url, peer.url))
         work = f"default fits of 1,000 values, K = 2 (baseline with {workers} process{'es' * (workers > 1)})"
         print_row(work, f"{ours:,.0f}/s", f"{theirs:,.0f}/s", f"{ours / theirs:.1f}×")
 
@@ -179,16 +186,18 @@ def sweep(url: str, sizes: list[int], only: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["compare", "start", "sweep"], help="compare, start or sweep")
+    parser.add_argument("parts", nargs="*", default=["compare", "start", "sweep"], help=PARTS)
     parser.add_argument("--small", action="store_true", help="only check that it runs")
     parser.add_argument("--only", default="", help="sweep only the rows that hold this text")
     options = parser.parse_args()
     n, batch, seconds = (20_000, 200, 0.5) if options.small else (1_000_000, 10_000, 4)
-    if {"compare", "start"} & set(options.parts):
+    if {"compare", "small-fits", "start"} & set(options.parts):
         print_header("work", "mixserve", "baseline", "ratio")
-    if "compare" in options.parts:
+    if {"compare", "small-fits"} & set(options.parts):
         with running_server() as server:
             compare_small_fits(server.url, seconds)
+    if "compare" in options.parts:
+        with running_server() as server:
             compare_large_bodies(server.url, n, seconds)
             compare_batch(server.url, batch)
     if "start" in options.parts:
