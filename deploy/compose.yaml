@@ -20,6 +20,7 @@ services:
     stop_grace_period: 2m
     deploy:
       resources:
+        # The one server uses all these CPUs. To serve more, raise them, with at least 400 MB for each.
         limits:
           cpus: "2"
           memory: 4G

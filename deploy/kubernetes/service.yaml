@@ -29,6 +29,7 @@ spec:
               valueFrom:
                 secretKeyRef: {name: mixserve, key: api-keys}
             - {name: MIXSERVE_DRAIN_TIME, value: "5"}
+          # A pod uses all its CPUs, for small fits too. Give it at least 400 MB for each.
           resources:
             requests: {cpu: "2", memory: 4Gi}
             limits: {cpu: "2", memory: 4Gi}
@@ -68,7 +69,7 @@ metadata:
   name: mixserve
 spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: mixserve}
-  minReplicas: 2
+  minReplicas: 2 # so that one can stop or fail
   maxReplicas: 10
   metrics:
     - type: Resource
