@@ -166,6 +166,7 @@ def test_only_a_crowd_starts_workers_and_they_end_when_it_has_gone(start):
     assert watched.process.children() == []
     watched.crowd_until_workers(3)  # and no more, though eight are asking
     assert (watched.metric("workers"), watched.metric("memory_workers_bytes")) == (3, 3 * WORKER_BYTES)
+    assert all(worker.nice() == min(watched.process.nice() + 5, 19) for worker in watched.children())
     for _ in range(5):
         watched.post(SMALL)
     answered = watched.answered

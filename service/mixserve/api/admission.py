@@ -133,12 +133,12 @@ class Lane:
             self._is_behind = self.waiting > 0 and (self._is_behind or time.monotonic() > overdue)
 
 
-def give_way() -> None:
-    """Lets the event loop, which answers probes, take a core from this thread and from those that it starts."""
+def give_way(process: int = 0) -> None:
+    """Lets the event loop, which answers probes, take a core from this thread or that process, and what it starts."""
     if sys.platform == "linux":  # elsewhere a priority belongs to the whole process
         with suppress(OSError):
-            os.nice(5)
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # on waking, it displaces no other thread
+            os.setpriority(os.PRIO_PROCESS, process, os.getpriority(os.PRIO_PROCESS, 0) + 5)
+            os.sched_setscheduler(process, os.SCHED_BATCH, os.sched_param(0))  # on waking, it displaces no other
 
 
 class Admission:

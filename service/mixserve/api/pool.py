@@ -16,7 +16,7 @@ from collections import deque
 from contextlib import suppress
 from typing import Any, NamedTuple, cast
 
-from mixserve.api.admission import QUICK_SECONDS, SMALL_MEMORY, Admission, Job
+from mixserve.api.admission import QUICK_SECONDS, SMALL_MEMORY, Admission, Job, give_way
 from mixserve.backends import batches
 from mixserve.core.children import child_python
 from mixserve.core.compile.library import UNITS, cache_file
@@ -33,6 +33,8 @@ MEMORY_SHARE = 0.5
 IDLE_SECONDS = 10
 _CROWD, _CROWD_SECONDS = 10, 0.5
 """More workers start when that many requests in that time find none free. Fewer would not repay the start."""
+_GROWTH = 4
+"""The most workers for each that is ready, so that a short burst starts only a few."""
 _MOST_WAITING = 2
 """For a worker, so that it has its next errand at once. Any more are better off on threads."""
 _GAP = 3
@@ -69,6 +71,7 @@ class _Worker(asyncio.Protocol):
                 "stderr": subprocess.DEVNULL,
             }
             self.process = subprocess.Popen(**command, **pipes, bufsize=0, pass_fds=[theirs.fileno()], process_group=0)
+        give_way(self.process.pid)
         self._connecting = pool.loop.create_task(pool.loop.create_connection(lambda: self, sock=ours))
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -201,7 +204,8 @@ class Pool:
         self._crowd += 1
         # A worker that found no kernels in the cache would compile its own.
         if self._crowd == _CROWD and self._is_open and all(os.path.exists(cache_file(unit)) for unit in UNITS):
-            wanted = min(self._admission.quick.running, self._room(), max(2 * len(self.workers), 2))
+            ready = sum(worker.is_ready for worker in self.workers)
+            wanted = min(self._admission.quick.running, self._room(), max(_GROWTH * ready, 2))
             try:
                 while len(self.workers) < wanted:
                     self.workers.append(_Worker(self))

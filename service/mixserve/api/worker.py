@@ -10,7 +10,7 @@ import time
 from functools import cache
 from typing import Any
 
-from mixserve.api.admission import SMALL_MEMORY, Job, Memory, give_way
+from mixserve.api.admission import SMALL_MEMORY, Job, Memory
 from mixserve.api.answers import problem_response
 from mixserve.api.bodies import Body, Head
 from mixserve.api.metrics import Fits
@@ -73,7 +73,6 @@ def _reply(job: Job, settings: Settings, path: str, head: tuple[Any, ...], conte
 
 
 def _serve(connection: socket.socket) -> None:
-    give_way()
     stops, errands = _Stops(), connection.makefile("rb")
     settings: Settings = pickle.load(errands)
     batches.places.most = 0
