@@ -23,7 +23,7 @@ def test_clusters_that_lie_apart_need_few_trials(shape, seed):
     assert gain > -0.01 and trials < 20
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, 1, 6, 17])
 def test_a_lattice_is_not_woven_into_a_plaid(seed):
     centres = 3.7 * np.mgrid[:8, :7].reshape(2, -1).T
     x = centres.repeat(700, axis=0) + np.random.default_rng(seed).normal(size=(700 * len(centres), 2))

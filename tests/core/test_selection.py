@@ -67,3 +67,13 @@ def test_rounding_invents_no_components(n, sd):
 def test_counts_beyond_the_distinct_values_are_skipped():
     assert max(candidate["counts"] for candidate in fit_mixture([1, 2, 4])["candidates"]) <= [3]
     assert fit_mixture([4, 4, 4])["status"] == "degenerate"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_cluster_that_is_constant_in_two_columns_does_not_collapse(seed):
+    random = np.random.default_rng(seed)
+    x = (random.normal(size=(500, 6)) * 15 + 100 * random.integers(1, 4, (500, 1))).round()
+    x[:20, :2] = 0
+    result = fit_mixture(x)
+    variances = [np.diag(own["covariance"]) for own in result["model"]["components"] if "covariance" in own]
+    assert result["converged"] and np.min(variances) > 0.05

@@ -70,15 +70,12 @@ def _scores(intake: Intake, log_density: Floats, labels: Any, posteriors: Floats
         log_density if given.weights is None else given.weights[given.weights > 0] * log_density[given.weights > 0]
     )
     with np.errstate(over="ignore"):
-        found = Result(
-            possible=labels >= 0,
-            log_density=log_density,
-            posteriors=posteriors,
-            labels=labels,
-            log_likelihood=float(counted.sum()),
-        )
-    log_density[~intake.known() & (labels >= 0)] = np.nan  # 0 would be the most typical of all
-    return found
+        total, possible = float(counted.sum()), labels >= 0
+    if not (known := intake.known()).all():
+        log_density[~known & possible] = np.nan  # 0 would be the most typical of all
+    return Result(
+        possible=possible, log_density=log_density, posteriors=posteriors, labels=labels, log_likelihood=total
+    )
 
 
 def _only(found: Result, fields: Collection[PerValue]) -> Result:

@@ -127,8 +127,10 @@ def classify(
         store(block.weights, 0, label)
         store(mixture.scale, 0, where(top > -INF, 1 / odds, NAN))
         store(mixture.odds, 0, top + log_in_range(odds))
+        copy(mixture.odds, log_density + first, block.count)
+        found, targets = block.weights, labels + first
         for i in range(block.count):
-            log_density[first + i], labels[first + i] = mixture.odds[i], to_int(block.weights[i])
+            targets[i] = to_int(found[i])
         for k in range(count * with_posteriors):
             shares, column = mixture.ratios + k * BLOCK, posteriors + (first * count + k)
             ratios = load_block(shares, 0) if mixture.is_active[k] else splat_block(0.0)

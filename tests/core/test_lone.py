@@ -1,0 +1,53 @@
+"""A single component, which is fitted without a search, and often to two values that stand for all the data."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pytest import approx
+from scipy import stats
+
+from mixserve.core import Data, FitOptions, evaluate, fit_mixture, fit_normal
+
+TWINS = {
+    "normal": (stats.norm, {}),
+    "exponential": (stats.expon, {"floc": 0}),
+    "gamma": (stats.gamma, {"floc": 0}),
+    "lognormal": (stats.lognorm, {"floc": 0}),
+    "beta": (stats.beta, {"floc": 0, "fscale": 1}),
+}
+
+
+@pytest.mark.parametrize("name", TWINS)
+@pytest.mark.parametrize("n", [2, 65, 600_001])
+def test_it_reaches_scipys_maximum(name, n):
+    x, (law, held) = np.random.default_rng(n).beta(2, 5, n), TWINS[name]
+    result = fit_mixture(x, [{"family": name}])
+    assert result["converged"] and not result["warnings"]
+    assert result["log_likelihood"] == approx(law.logpdf(x, *law.fit(x, **held)).sum(), abs=1e-5)
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.sampled_from(list(TWINS)), st.floats(-2.5, 9), st.floats(-1, 9), st.integers(0, 99))
+def test_its_likelihood_is_that_of_the_data_however_narrow_or_wide(name, log_alpha, log_beta, seed):
+    x = np.random.default_rng(seed).beta(10**log_alpha, 10**log_beta, 200).clip(1e-300, 1 - 1e-16)
+    result = fit_mixture(np.r_[x, np.nan], [{"family": name}])
+    weighted = fit_mixture(Data(x, sample_weights=np.ones(200)), [{"family": name}])
+    assert result["log_likelihood"] == approx(evaluate(result["model"], x)["log_likelihood"], abs=1e-5)
+    assert result["log_likelihood"] == approx(weighted["log_likelihood"], abs=1e-4)
+
+
+def test_a_fixed_parameter_holds_and_errors_come_from_the_data():
+    x = np.random.default_rng(0).gamma(3, 2, 500)
+    held = [{"family": "gamma", "shape": 2, "fixed": ["shape"]}]
+    result = fit_mixture(x, held, FitOptions(include=["standard_errors"]))
+    rate = result["model"]["components"][0]["rate"]
+    assert rate == approx(2 / x.mean()) and result["standard_errors"][0]["rate"] == approx(rate / 1000**0.5, rel=1e-3)
+
+
+@pytest.mark.parametrize("arrange", [np.sort, lambda x: np.r_[x[:1500] - 1e7, x[1500:]], lambda x: x])
+def test_moments_keep_their_digits_whatever_the_first_rows_are(arrange):
+    x = arrange(1e9 + np.random.default_rng(0).normal(size=50_000))
+    exact, result = x.astype(np.longdouble), fit_normal(x)
+    assert result["mean"] == approx(float(exact.mean()), rel=1e-15)
+    assert result["variance"] == approx(float(exact.var()), rel=1e-11)
