@@ -71,8 +71,7 @@ def test_counts_beyond_the_distinct_values_are_skipped():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_small_cluster_that_is_constant_in_two_columns_does_not_collapse(seed):
-    random = np.random.default_rng(seed)
-    x = (random.normal(size=(500, 6)) * 15 + 100 * random.integers(1, 4, (500, 1))).round()
+    x = np.random.default_rng(seed).normal(30, 10, (500, 8)).round()
     x[:20, :2] = 0
     result = fit_mixture(x)
     variances = [np.diag(own["covariance"]) for own in result["model"]["components"] if "covariance" in own]
