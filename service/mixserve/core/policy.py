@@ -31,6 +31,7 @@ TRIAL_TOLERANCE = 0.05  # enough to tell optima apart; only the winner goes on t
 TRIAL_ITERATIONS = 300  # a longer trial is crawling along a ridge
 EMPTIED = 0.01  # observations, below which a component never comes back
 PROGRESS_FADE = 0.4  # of the largest recent gain, at each step
+CRAWLING = 1e-3  # where steps are cut to less than this share of the foreseen leap, so is the hope of its gain
 STEPS_OF_HOPE = 8  # a trial is outrun if so many such gains would not reach its target
 STEPPING_STONE = 15.0  # the target's distance below the best, at most: an optimum there may still lead beyond it
 RETURNED_SHARE = 0.2  # of the tolerance: a trial that foresees the best's height within this has found it again

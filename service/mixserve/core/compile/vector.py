@@ -266,6 +266,11 @@ def load_block(pointer: Doubles, index: Real) -> Real:
 
 
 @formula
+def lane_numbers() -> Real:
+    return Value(ir.Constant(_shaped(DOUBLE, LANES), [float(lane) for lane in range(LANES)]))
+
+
+@formula
 def among_first(count: Real) -> Real:
     """A block of conditions, of which the first `count` hold."""
     return Value(ir.Constant(_shaped(DOUBLE, BLOCK), [float(lane) for lane in range(BLOCK)])) < count

@@ -8,7 +8,7 @@ from mixserve.core.compile.declare import Doubles, Longs, Struct, kernel, struct
 from mixserve.core.compile.elementary import LOG_2PI, log
 from mixserve.core.compile.linear import Triangle, fill
 from mixserve.core.compile.target import BLOCK, LANES
-from mixserve.core.compile.vector import add_up, load_block, maximum, minimum, splat_block, store, to_int, where
+from mixserve.core.compile.vector import add_up, lane_numbers, load, load_block, maximum, minimum, splat_block, store, to_int, where
 from mixserve.core.compile.workspace import array, outside, part, scratch
 from mixserve.core.components.component import DataFacts
 from mixserve.core.components.covariance import matrix_size
@@ -48,11 +48,6 @@ class Completion(Struct):
         store(self.corrections, 0, correction)
 
     @kernel
-    def _solve(self) -> None:
-        self.gap_triangle.solve_lower(self.factor, self.vector)
-        self.gap_triangle.solve_upper(self.factor, self.vector)
-
-    @kernel
     def _factorize(self, gaps: Longs, count: int) -> float:
         """The precision among the missing cells. Returns the correction."""
         self.gap_triangle.dimensions, correction = count, 0.5 * count * LOG_2PI
@@ -69,13 +64,31 @@ class Completion(Struct):
         for a in range(count):
             fill(self.vector, count, 0.0)
             self.vector[a] = mass
-            self._solve()
+            self.gap_triangle.solve_lower(self.factor, self.vector)
+            self.gap_triangle.solve_upper(self.factor, self.vector)
             for b in range(a + 1):
                 second[(self.triangle.row(gaps[a]) + gaps[b]) * LANES] += self.vector[b]
 
     @kernel
+    def _fill_gaps(self, gaps: Longs, count: int, mean: Doubles, at: int, first: int, last: int) -> None:
+        """In the register of rows that begins `at`: for those from `first` to before `last`, which have these gaps."""
+        solved = self.centred
+        for a in range(count):
+            row, rest = self.factor + self.triangle.row(a), load(self.pulls, gaps[a] * BLOCK + at)
+            for b in range(a):
+                rest -= row[b] * load(solved, b * LANES)
+            store(solved, a * LANES, rest * (1 / row[a]))
+        place = at + lane_numbers()
+        for a in range(count - 1, -1, -1):
+            row, cells = self.factor + self.triangle.row(a), self.rows + (gaps[a] * BLOCK + at)
+            shift = load(solved, a * LANES) * (1 / row[a])
+            for b in range(a):
+                store(solved, b * LANES, load(solved, b * LANES) - row[b] * shift)
+            store(cells, 0, where((place >= first) & (place < last), mean[gaps[a]] - shift, load(cells, 0)))
+
+    @kernel
     def _complete_correlated(self, block: Block, mean: Doubles, shares: Doubles, second: Doubles) -> None:
-        d, correction, mass = block.dimensions, 0.0, 0.0
+        d = block.dimensions
         for i in range(d):
             column = load_block(block.values, i * BLOCK)
             store(self.rows, i * BLOCK, column)
@@ -86,18 +99,14 @@ class Completion(Struct):
                 entry = self.precision[self.triangle.row(maximum(i, j)) + minimum(i, j)]
                 product += entry * load_block(self.centred, j * BLOCK)
             store(self.pulls, i * BLOCK, product)
-        for p in range(BLOCK):
-            if self.data.is_halted():  # with hundreds of gaps in a row, one block takes seconds
-                return
-            gaps, count = block.gaps + p * d, to_int(block.gap_counts[p])
-            if block.has_new_gaps[p]:
-                correction = self._factorize(gaps, count)
-            for a in range(count):
-                self.vector[a] = self.pulls[gaps[a] * BLOCK + p]
-            self._solve()
-            for a in range(count):
-                self.rows[gaps[a] * BLOCK + p] = mean[gaps[a]] - self.vector[a]
-            self.corrections[p], mass = correction, mass + shares[p]
-            if mass > 0 and (p + 1 == BLOCK or block.has_new_gaps[p + 1]):
+        first = 0
+        while first < BLOCK and not self.data.is_halted():  # with hundreds of gaps in a row, one block takes seconds
+            gaps, count, last, mass = block.gaps + first * d, to_int(block.gap_counts[first]), first + 1, shares[first]
+            while last < BLOCK and not block.has_new_gaps[last]:
+                last, mass = last + 1, mass + shares[last]
+            fill(self.corrections + first, last - first, self._factorize(gaps, count))
+            for at in range(first & -LANES, last, LANES):
+                self._fill_gaps(gaps, count, mean, at, first, last)
+            if mass > 0:
                 self._add_uncertainty(gaps, count, mass, second)
-                mass = 0.0
+            first = last

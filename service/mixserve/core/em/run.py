@@ -271,7 +271,8 @@ class Run(Workspace):
             collapses = self._accept()
             self.log_likelihood, self.is_fresh, self.failures = value, False, 0
             self._foresee()
-            self.progress = maximum(maximum(gained, self.gain * self.stretch), policy.PROGRESS_FADE * self.progress)
+            reach = self.stretch if was_fresh else minimum(self.stretch, self.length / policy.CRAWLING)
+            self.progress = maximum(maximum(gained, self.gain * reach), policy.PROGRESS_FADE * self.progress)
             if self._has_converged(rules, gained < rules.tolerance + noise):
                 self._conclude(rules)
             elif rules.is_racing and self._has_returned(rules):
