@@ -1,4 +1,4 @@
-"""Each kind of task through HTTP, the client, the estimator and the command line, at a usual size and at ten times it."""
+"""Each kind of task through HTTP, the client, the estimator and the command line, at a usual size and at tenfold."""
 
 import argparse
 import json

@@ -7,7 +7,7 @@ from scipy import linalg, optimize, special, stats
 from sklearn.datasets import load_wine
 from sklearn.metrics import adjusted_rand_score as agreement
 
-from mixserve.core import FitOptions, evaluate, fit_mixture
+from mixserve.core import FitOptions, InputError, evaluate, fit_mixture
 from mixserve.core.data import Data
 from mixserve.core.data.intake import as_data
 from mixserve.core.data.partitions import Partition
@@ -150,3 +150,16 @@ def test_more_columns_than_rows():
     group = np.arange(30) % 2
     result = fit(np.random.default_rng(4).normal(size=(30, 80)) + 1.6 * group[:, None], None, include=["labels"])
     assert result["converged"] and agreement(group, result["labels"]) == 1
+
+
+def test_sharing_is_refused_across_entries_where_it_would_do_nothing():
+    with pytest.raises(InputError, match="one entry with a count"):
+        fit_mixture(np.arange(30.0), [{"family": "normal", "shared": ["variance"]}] * 2)
+
+
+def test_a_spare_component_that_crawls_onto_one_row_is_dropped():
+    random = np.random.default_rng([20_000, 0])
+    group, noise = random.choice(3, 20_000, p=[0.5, 0.3, 0.2]), random.normal(size=(20_000, 6))
+    x = noise @ random.normal(size=(6, 6)) + 3 * random.normal(size=(3, 6))[group]
+    result = fit_mixture(np.where(random.random(x.shape) < 0.1, np.nan, x), None, FitOptions(time_limit=300))
+    assert len(result["model"]["components"]) == 3 and result["search"]["iterations"] < 9000

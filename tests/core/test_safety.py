@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from mixserve.core import FitOptions, InputError, policy, simulate
 from mixserve.core.compile import declare
 from mixserve.core.compile.declare import Doubles, Items, Longs, Struct, struct
 from mixserve.core.compile.elementary import exp, log
@@ -16,7 +17,11 @@ from mixserve.core.compile.workspace import Workspace, array, initially, parts, 
 from mixserve.core.components import family
 from mixserve.core.components.family import Domain, Parameter
 from mixserve.core.components.formulas import Formulas
+from mixserve.core.em.passes import sweep_all
 from mixserve.core.families import FAMILIES, normal, weibull
+from mixserve.core.fit import pose
+from mixserve.core.inference.standard_errors import Slopes
+from mixserve.core.model.entry import Entry
 from tests.core.reference import EXAMPLES
 
 
@@ -135,3 +140,37 @@ def test_any_number_of_parameters_and_constants(variant):
     )
     parameters = tuple(Parameter(name, Domain.REAL, "", 0.0) for name in "abcde")
     assert variant(normal.NORMAL, vars(formulas), parameters=parameters).constant_count == 20
+
+
+ROW_FAMILIES = [own for own in FAMILIES.values() if isinstance(own, family.RowFamily)]
+
+
+def example_of(own):
+    return {"family": own.name, "weight": 1.0} | {parameter.name: parameter.example for parameter in own.parameters}
+
+
+@pytest.mark.parametrize("own", [own for own in ROW_FAMILIES if own.estimated], ids=lambda own: own.name)
+@pytest.mark.parametrize("missing", [0, 0.2])
+def test_the_scores_on_rows_are_the_slopes_of_the_density(own, missing):
+    x = np.array(simulate({"components": [example_of(own)]}, 50, 1)["data"])
+    x[np.random.default_rng(0).random(len(x)) < missing, 0] = np.nan
+    task = pose(x, [example_of(own)], FitOptions(), None)
+    spec = task.spec(task.entries, "full")
+
+    def statistics(theta):
+        spec.mixture.normalize(theta)
+        return sweep_all(task.source, spec, theta[None], policy.EXACT_CUTOFF)[0]
+
+    gradient = Slopes(spec).at(theta := spec.given.copy(), statistics(theta))
+    for _, slot, place in list(spec.structure.free_slots())[1:]:
+        for direction in slot.directions(theta[place]) if slot.directions else np.eye(slot.size):
+            step = np.zeros(len(theta))
+            step[place] = 1e-6 * direction
+            rise = statistics(theta + step)[0] - statistics(theta - step)[0]
+            assert 2e6 * gradient @ step == pytest.approx(1e6 * rise, abs=1e-4), slot.parameter.name
+
+
+def test_a_margin_that_names_no_family_is_a_clear_error(variant):
+    odd = replace(FAMILIES["multivariate_t"], marginal=lambda *_: {"family": "logistic"})
+    with pytest.raises(InputError, match=r"multivariate_t.*logistic"):
+        Entry(odd, {"weight": 1.0}).marginal(0)

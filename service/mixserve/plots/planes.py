@@ -35,7 +35,8 @@ class Planes:
         self._sheet, self._subject, self._axes, self._size, self._count = sheet, subject, axes, size, count
         self._rows = subject.data.given.take(subject.data.informative()) if subject.data else None
         self._bins = int(np.clip(min(size) / 3, 20, 140))
-        sheet.note("An ellipse holds 95% of its component.")
+        if any(entry.ellipsoid() for entry in subject.model.entries):
+            sheet.note("An ellipse holds 95% of its component.")
 
     def draw(self, panel: Axes, across: int, up: int, only: tuple[int | None, int | None] | None = None) -> None:
         subject, (width, height) = self._subject, self._size

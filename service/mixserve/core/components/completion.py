@@ -8,7 +8,18 @@ from mixserve.core.compile.declare import Doubles, Longs, Struct, kernel, struct
 from mixserve.core.compile.elementary import LOG_2PI, log
 from mixserve.core.compile.linear import Triangle, fill
 from mixserve.core.compile.target import BLOCK, LANES
-from mixserve.core.compile.vector import add_up, lane_numbers, load, load_block, maximum, minimum, splat_block, store, to_int, where
+from mixserve.core.compile.vector import (
+    add_up,
+    lane_numbers,
+    load,
+    load_block,
+    maximum,
+    minimum,
+    splat_block,
+    store,
+    to_int,
+    where,
+)
 from mixserve.core.compile.workspace import array, outside, part, scratch
 from mixserve.core.components.component import DataFacts
 from mixserve.core.components.covariance import matrix_size

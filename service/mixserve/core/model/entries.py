@@ -264,6 +264,11 @@ def read_entries(components: Components, ends: Mapping[str, list[float]], pointe
     if not asked:
         raise InputError("Added components are found anew, so they are no start. List another too.", pointer)
     entries = [_read_entry(component, f"{pointer}/{index}", ends, d) for index, component in asked]
+    sharers = [own for own in entries if own.shared]
+    for own in sharers:
+        if own.counts[-1] == 1 and sum(other.family is own.family for other in sharers) > 1:
+            detail = "shared holds among the components of one entry. Give these as one entry with a count."
+            raise InputError(detail, f"{own.pointer}/shared")
     if 0 < (rest := 1 - sum(own.get("weight") or 0 for own in components if own.get("added"))) < 1:
         entries = [
             replace(own, values={**own.values, "weight": own.values["weight"] / rest})

@@ -10,6 +10,7 @@ import numpy as np
 from mixserve.core.components.family import Family, RowFamily
 from mixserve.core.data.block import UNKNOWN
 from mixserve.core.data.support import Support
+from mixserve.core.errors import InputError
 from mixserve.core.families import FAMILIES
 from mixserve.core.families.multivariate_normal import MULTIVARIATE_NORMAL
 from mixserve.core.lazy import lazy
@@ -84,7 +85,10 @@ class Entry:
         """Of a model's component on rows: its distribution in one column."""
         assert isinstance(self.family, RowFamily)
         values = self.family.marginal(self.values, j)
-        return replace(self, family=FAMILIES[values.pop("family")], values={"weight": self.values["weight"], **values})
+        if (name := values.pop("family")) not in FAMILIES:
+            detail = f"A column of a {self.family.name} is a {name}, which is not among the families."
+            raise InputError(f"{detail} So it cannot be drawn, or tested.", self.pointer)
+        return replace(self, family=FAMILIES[name], values={"weight": self.values["weight"], **values})
 
     def ellipsoid(self) -> tuple[Any, Any, Callable[[int, Any], Any]] | None:
         """If its contours are such: its centre, its matrix, and the cdf of a squared distance in so many dimensions."""
