@@ -12,6 +12,9 @@ def _candidates(fit: Result) -> list[str]:
     chosen = min(
         candidates, key=lambda one: (one["covariance_type"] != fit["covariance_type"], abs(one["bic"] - fit["bic"]))
     )
+    best_at = {tuple(chosen["counts"]): chosen}
+    for one in sorted(candidates, key=lambda one: (one["status"] == "degenerate", one["bic"])):
+        best_at.setdefault(tuple(one["counts"]), one)
     rows = [
         [
             "+".join(map(str, one["counts"])) + " *" * (one is chosen),
@@ -20,11 +23,11 @@ def _candidates(fit: Result) -> list[str]:
             # A collapsed component makes the likelihood as high as it likes, so such scores compare with nothing.
             *("-" if one["status"] == "degenerate" and one is not chosen else f"{one[name]:.2f}" for name in scores),
         ]
-        for one in candidates
+        for _, one in sorted(best_at.items())
     ]
     return [
         *Table(["counts", "covariance", "status", "log-likelihood", "BIC", "AIC", "ICL"], rows, 3).lines(),
-        "* chosen",
+        "* chosen" + "; each count shows its best covariance type" * (len(rows) < len(candidates)),
     ]
 
 

@@ -202,7 +202,7 @@ class Elliptical(Component):
         """base + scale × the squared Mahalanobis distance of each row's observed cells."""
         rows = block.values
         if block.kind & GAPS:
-            self.completion.complete(block, self.mean, self.completion.no_shares, self.sums)
+            self.completion.complete(block, self.mean)
             rows = self.completion.rows
         write_distances(
             self.triangle, rows, self.mean, self.factor, base + scale * self.blur_distance, scale, out, self.centred
@@ -210,9 +210,10 @@ class Elliptical(Component):
 
     @kernel
     def add_moments(self, block: Block, shares: Doubles, pulled_shares: Doubles) -> None:
+        """After `write_distances`, which has completed the rows."""
         rows = block.values
         if block.kind & GAPS:
-            self.completion.complete(block, self.mean, shares, self.sums + self.dimensions * LANES)
+            self.completion.add_uncertainty(block, shares, self.sums + self.dimensions * LANES)
             rows = self.completion.rows
         add_moments(self.triangle, rows, self.mean, pulled_shares, self.sums, self.centred)
 

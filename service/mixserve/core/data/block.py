@@ -2,7 +2,16 @@
 
 from mixserve.core.compile.declare import Doubles, Items, Longs, Struct, kernel, struct
 from mixserve.core.compile.target import BLOCK
-from mixserve.core.compile.vector import among_first, load_block, load_first, minimum, splat_block, store, where
+from mixserve.core.compile.vector import (
+    absolute,
+    among_first,
+    load_block,
+    load_first,
+    minimum,
+    splat_block,
+    store,
+    where,
+)
 from mixserve.core.compile.workspace import array, initially
 
 POINTS, ATOMS, INTERVALS, WINDOWS, GAPS = 0, 1, 2, 2 | 4, 8
@@ -68,9 +77,10 @@ class Block(Struct):
     gap_counts: Doubles = array(BLOCK)
     """With GAPS: how many cells each row misses."""
     gaps: Longs = array(lambda sizes: sizes.dimensions * BLOCK)
-    """Which they are. Row p's begin at p·d."""
-    has_new_gaps: Longs = array(BLOCK)
-    """Whether they differ from those of the row before."""
+    """Which they are, for the first of each run of rows with the same. Row p's begin at p·d."""
+    run_ends: Longs = array(BLOCK)
+    """For those rows: where the next run begins."""
+    changes: Doubles = array(BLOCK)
 
     @kernel
     def load(self, shard: ShardView, first: int) -> None:
@@ -83,12 +93,18 @@ class Block(Struct):
 
     @kernel
     def _find_gaps(self) -> None:
-        d = self.dimensions
+        d, counts, changes = self.dimensions, splat_block(0.0), splat_block(0.0)
+        for j in range(d):
+            column, following = load_block(self.values, j * BLOCK), load_block(self.values, j * BLOCK + 1)
+            is_gap = where(column != column, 1.0, 0.0)
+            counts, changes = counts + is_gap, changes + absolute(is_gap - where(following != following, 1.0, 0.0))
+        store(self.gap_counts, 0, counts)
+        store(self.changes, 0, changes)
+        first = 0
         for p in range(BLOCK):
-            own, count, is_new = self.gaps + p * d, 0, p == 0
-            for j in range(d):
-                if self.values[j * BLOCK + p] != self.values[j * BLOCK + p]:
-                    is_new = is_new or own[count - d] != j
-                    own[count] = j
-                    count += 1
-            self.gap_counts[p], self.has_new_gaps[p] = count, is_new or self.gap_counts[p - 1] != count
+            if self.changes[p] > 0 or p == BLOCK - 1:
+                count = 0
+                for j in range(d):
+                    if self.values[j * BLOCK + p] != self.values[j * BLOCK + p]:
+                        self.gaps[first * d + count], count = j, count + 1
+                self.run_ends[first], first = p + 1, p + 1
