@@ -1,38 +1,30 @@
 """What each route does: from a validated request to the core's result. Nothing here knows of HTTP."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
-from functools import lru_cache, partial
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mixserve import core, plots
+from mixserve.arguments import checked_model, components_of, families_of, options_of, plain, prepare_fit, read_items
 from mixserve.backends import batches
 from mixserve.core.control import Control
 from mixserve.core.data import Data
-from mixserve.core.data.design import Design
-from mixserve.core.data.levels import with_levels_in_use
 from mixserve.core.errors import InputError
 from mixserve.core.evaluation import PER_VALUE
 from mixserve.core.families import FAMILIES
-from mixserve.core.model.entries import Components
-from mixserve.core.options import FitOptions
 from mixserve.core.results import Result
 from mixserve.core.studies import RANDOM_STARTS
 from mixserve.core.tables.models import design_of
-from mixserve.formats.json_reader import SpoiledItem
 from mixserve.limits import (
-    FitSize,
     check_fit,
     check_limit,
-    check_model,
     check_ranking,
     check_response,
     check_scoring,
-    default_components,
     draw_bytes,
-    fitted_shape,
     model_bytes,
     most_components,
     row_bytes,
@@ -48,10 +40,8 @@ from mixserve.loading import (
     with_named_model,
     with_source,
 )
-from mixserve.problems import REFUSALS, problem_of
+from mixserve.problems import problem_of
 from mixserve.schemas import requests
-from mixserve.schemas.base import LONGEST_LIST, Schema
-from mixserve.schemas.components import Model
 from mixserve.schemas.data import Dataset, Loaded
 from mixserve.schemas.plots import PlotRequest
 from mixserve.settings import Settings
@@ -60,9 +50,6 @@ _DRAWN_CELL_BYTES = 64
 """A cell of a drawn table, its copy and its text."""
 _FIGURE_BYTES, _CURVE_BYTES = 15_000_000, 1_000_000
 """A figure, and each component in it."""
-_shared_options = lru_cache(16, typed=True)(FitOptions)
-"""A batch's items mostly have the same, which are then made and pickled once."""
-_OPTION_NAMES = frozenset(option.name for option in fields(FitOptions))
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,26 +60,10 @@ class Context:
     """Told the bytes that the work is about to take. It may refuse by raising."""
 
 
-def plain(part: Schema) -> dict[str, Any]:
-    """A model or an entry as the core takes it."""
-    return part.model_dump(exclude_none=True)
-
-
-def _checked(model: Model, settings: Settings, pointer: str = "/model") -> tuple[dict[str, Any], int, int]:
-    """The plain model, and its numbers of components and of dimensions."""
-    count, dimensions = check_model(given := plain(model), settings, pointer)
-    if model.columns and not design_of(given) and not len(model.columns) == len(set(model.columns)) == dimensions:
-        detail = (
-            f"`columns` must give a different name to each of the model's dimensions, of which it has {dimensions}."
-        )
-        raise InputError(detail, f"{pointer}/columns")
-    return given, count, dimensions
-
-
 def fit_normal(request: requests.NormalRequest, context: Context) -> Result:
     if isinstance(request.data, Dataset):
         return _fit_dataset(request, request.data, 1, core.fit_normal, context)
-    loaded, options = load(request, context.control), _options(request, context.settings)
+    loaded, options = load(request, context.control), options_of(request, context.settings)
     context.reserve(check_fit(shape_of(loaded.data), 1, options, context.settings, data=loaded.data).total_bytes)
     with naming_lines(loaded):
         return with_source(core.fit_normal(loaded.data, options, context.control), loaded)
@@ -102,51 +73,26 @@ def fit_mixture(request: requests.MixtureRequest, context: Context) -> Result:
     if isinstance(request.data, Dataset):
 
         def run(dataset: Any, **more: Any) -> Result:
-            return core.fit_mixture(dataset, _components(request.components, context.settings, dataset.design), **more)
+            return core.fit_mixture(
+                dataset, components_of(request.components, context.settings, dataset.design), **more
+            )
 
-        count = most_components(_components(request.components, context.settings, None))
+        count = most_components(components_of(request.components, context.settings, None))
         return _fit_dataset(request, request.data, count, run, context)
-    fit = _prepare(request, context)
+    fit = prepare_fit(request, context.settings, context.control)
     context.reserve(fit.size.total_bytes)
     with naming_lines(fit.loaded):
         return with_source(core.fit_mixture(*fit.arguments, context.control), fit.loaded)
 
 
 def fit_distribution(request: requests.DistributionRequest, context: Context) -> Result:
-    run = partial(core.fit_distribution, families=_families(request.families))
+    run = partial(core.fit_distribution, families=families_of(request.families))
     if isinstance(request.data, Dataset):
         return _fit_dataset(request, request.data, 1, run, context)
-    loaded, options = load(request, context.control), _options(request, context.settings)
+    loaded, options = load(request, context.control), options_of(request, context.settings)
     context.reserve(check_ranking(loaded.data, options, context.settings).total_bytes)
     with naming_lines(loaded):
         return with_source(run(loaded.data, options=options, control=context.control), loaded)
-
-
-def _families(asked: Any) -> list[Any] | None:
-    return [own if isinstance(own, str) else plain(own) for own in asked] if isinstance(asked, list) else None
-
-
-def _read_items(request: requests.Batch, context: Context) -> tuple[list[Result], dict[int, "_Fit"]]:
-    """Each item's outcome so far; and by index, the fits of those that have no problem."""
-    defaults = _given_fields(request.defaults) if request.defaults else {}
-    outcomes: list[Result] = []
-    fits: dict[int, _Fit] = {}
-    # A start can be large, and so all the items share one copy.
-    common = (asked := defaults.pop("components", None)) and _components(asked, context.settings, None)
-    for index, item in enumerate(request.items):
-        context.control.check()
-        given = _given_fields(item) if isinstance(item, Schema) else item
-        is_object = isinstance(given, dict)
-        name = given.get("id") if is_object else getattr(given, "id", None)
-        outcomes.append({"id": name if requests.is_identifier(name) else index})
-        try:
-            if isinstance(given, SpoiledItem):
-                raise given.error
-            own = requests.BatchItem.model_validate(defaults | given if is_object else given)
-            fits[index] = _prepare(own, context, None if "components" in own.model_fields_set else common)
-        except REFUSALS as error:
-            outcomes[index]["problem"] = problem_of(error, f"/items/{index}")
-    return outcomes, fits
 
 
 def fit_batch(request: requests.Batch, context: Context) -> Result:
@@ -155,7 +101,7 @@ def fit_batch(request: requests.Batch, context: Context) -> Result:
     helper_count = batches.helper_count(len(request.items), settings.threads)
     context.reserve(helper_bytes := helper_count * batches.PROCESS_BYTES)
     with batches.started_helpers(helper_count) as helpers:
-        outcomes, fits = _read_items(request, context)
+        outcomes, fits = read_items(request, settings, context.control)
         sizes = [fit.size for fit in fits.values()]
         check_response(sum(size.result_values for size in sizes), settings, "/items")
         working_bytes = sum(sorted(size.working_bytes for size in sizes)[-settings.threads :])
@@ -176,7 +122,7 @@ def _rows_to_draw(request: requests.CovariateRows, context: Context) -> tuple[Lo
 
 def _drawn_table(request: requests.SimulateRequest, seed: int, context: Context) -> Result:
     """JSON has a table by columns, so all its rows are drawn before any is sent."""
-    chunks, dimensions = simulate_chunks(request, seed, context), _checked(request.model, context.settings)[2]
+    chunks, dimensions = simulate_chunks(request, seed, context), checked_model(request.model, context.settings)[2]
     context.reserve(_DRAWN_CELL_BYTES * _rows_to_draw(request, context)[1] * (dimensions + 2))
     drawn = []
     for chunk in chunks:
@@ -189,7 +135,7 @@ def _drawn_table(request: requests.SimulateRequest, seed: int, context: Context)
 
 
 def simulate_chunks(request: requests.SimulateRequest, seed: int, context: Context) -> Iterator[Result]:
-    model, count, dimensions = _checked(request.model, context.settings)
+    model, count, dimensions = checked_model(request.model, context.settings)
     loaded, n = _rows_to_draw(request, context)
     check_limit(n, context.settings, "max_draws", "draws", "/n")
     check_response(n * dimensions, context.settings, "/n")
@@ -223,7 +169,7 @@ def seed_of(request: requests.SimulateRequest) -> int:
 
 def evaluate(request: requests.EvaluateRequest, context: Context) -> Result:
     settings = context.settings
-    model, count, width = _checked(request.model, settings)
+    model, count, width = checked_model(request.model, settings)
     has_data = request.data is not None or request.sample_weights is not None
     loaded, window = load(request, context.control) if has_data else None, request.truncation
     n, dimensions = shape_of(loaded.data) if loaded else (0, 1)
@@ -252,10 +198,10 @@ def evaluate(request: requests.EvaluateRequest, context: Context) -> Result:
 
 
 def plot(request: PlotRequest, format: plots.Format, context: Context) -> bytes:
-    model, count, width = _checked(request.model, context.settings)
+    model, count, width = checked_model(request.model, context.settings)
     reference = None
     if request.reference:
-        reference = in_order_of(model, _checked(request.reference, context.settings, "/reference")[0])
+        reference = in_order_of(model, checked_model(request.reference, context.settings, "/reference")[0])
     data = loaded.data if (loaded := load_if_given(request, context.control)) else None
     n, dimensions = shape_of(data) if data else (0, 1)
     others = (request.reference, *(request.alternatives or ()))
@@ -270,7 +216,9 @@ def plot(request: PlotRequest, format: plots.Format, context: Context) -> bytes:
         name: getattr(request, name) for name in ("axis_labels", "dimensions", "resolution", "scale", "width", "band")
     }
     alternatives = enumerate(request.alternatives or ())
-    looks["alternatives"] = [_checked(other, context.settings, f"/alternatives/{i}")[0] for i, other in alternatives]
+    looks["alternatives"] = [
+        checked_model(other, context.settings, f"/alternatives/{i}")[0] for i, other in alternatives
+    ]
     kind = "comparison" if request.alternatives and data and "kind" not in request.model_fields_set else request.kind
     if not (request.axis_labels or design_of(model) or (loaded and loaded.data.columns)):
         looks["axis_labels"] = request.model.columns
@@ -287,7 +235,7 @@ def describe_data(request: requests.DescribeRequest, context: Context) -> Result
 
 def study_sensitivity(request: requests.SensitivityRequest, context: Context) -> Result:
     settings = context.settings
-    fit = _prepare(request, context)
+    fit = prepare_fit(request, context.settings, context.control)
     starts = None if request.starts is None else [[plain(entry) for entry in start] for start in request.starts]
     for index, start in enumerate(starts or ()):
         check_limit(most_components(start), settings, "max_components", "components", f"/starts/{index}")
@@ -309,8 +257,8 @@ def study_sensitivity(request: requests.SensitivityRequest, context: Context) ->
 
 def study_recovery(request: requests.RecoveryRequest, context: Context) -> Result:
     settings = context.settings
-    options = _options(request, settings)
-    model, count, dimensions = _checked(request.model, settings)
+    options = options_of(request, settings)
+    model, count, dimensions = checked_model(request.model, settings)
     check_limit(request.replicates, settings, "max_replicates", "replicates", "/replicates")
     loaded, n = _rows_to_draw(request, context)
     check_limit(n * request.replicates, settings, "max_draws", "draws (n times replicates)", "/n")
@@ -342,34 +290,6 @@ def families() -> Result:
     }
 
 
-@dataclass(frozen=True, slots=True)
-class _Fit:
-    loaded: Loaded
-    arguments: tuple[Data, Any, FitOptions]
-    size: FitSize
-
-
-def _prepare(request: requests.MixtureRequest, context: Context, components: Components = None) -> _Fit:
-    settings = context.settings
-    loaded, options = load(request, context.control), _options(request, settings)
-    if (families := getattr(request, "families", None)) is not None:
-        if request.components is not None or components is not None:
-            raise InputError("Give components for a mixture, or families to compare, but not both.", "/families")
-        arguments = loaded.data, core.Contest(_families(families)), options
-        return _Fit(loaded, arguments, check_ranking(loaded.data, options, settings))
-    components = components or _components(request.components, settings, loaded.data.design)
-    size = check_fit(
-        fitted_shape(loaded.data), most_components(components), options, settings, loaded.data.design, loaded.data
-    )
-    return _Fit(loaded, (with_levels_in_use(loaded.data), components, options), size)
-
-
-def _components(asked: int | Sequence[Schema] | None, settings: Settings, design: Design | None) -> Components:
-    if asked is None:
-        return default_components(settings, design)
-    return asked if isinstance(asked, int) else [plain(entry) for entry in asked]
-
-
 def _fit_dataset(
     request: requests.NormalRequest | requests.MixtureRequest | requests.DistributionRequest,
     given: Dataset,
@@ -379,7 +299,7 @@ def _fit_dataset(
 ) -> Result:
     from mixserve.backends.datasets import open_dataset  # it loads PyArrow
 
-    settings, options = context.settings, _options(request, context.settings)
+    settings, options = context.settings, options_of(request, context.settings)
     with open_dataset(given, request.truncation, settings, context.control) as dataset:
         context.reserve(
             dataset.nbytes + check_fit(dataset.working_shape, count, options, settings, dataset.design).total_bytes
@@ -387,20 +307,3 @@ def _fit_dataset(
         result = fit(dataset, options=options, control=context.control)
     names = tuple(dataset.columns) if given.upper is None else None
     return with_source(result, Loaded(Data(columns=names), dataset.columns, dataset.warnings))
-
-
-def _given_fields(part: Schema) -> dict[str, Any]:
-    return {name: getattr(part, name) for name in part.model_fields_set}
-
-
-def _options(request: requests.RunOptions, settings: Settings) -> FitOptions:
-    values = vars(request)
-    given = {name: values[name] for name in request.model_fields_set & _OPTION_NAMES if values[name] is not None}
-    given.setdefault("time_limit", min(request.time_limit, settings.max_time_limit))
-    if (window := values.get("truncation")) and window.closed is not None:
-        given["closed"] = window.closed
-    for name in given.keys() & {"probabilities", "at"}:
-        if len(given[name]) > LONGEST_LIST:
-            raise InputError(f"A fit answers up to {LONGEST_LIST} {name}. For more, use /evaluate.", f"/{name}")
-        given[name] = tuple(given[name].tolist())
-    return FitOptions(**given) if "include" in given else _shared_options(**given)
