@@ -81,6 +81,11 @@ class Covariance(Struct):
     def axes_directions(axes: Floats) -> Any: ...
 
     @kernel
+    def rows_to_do(self) -> int:
+        """Of work that grows as d³. None once the fit is halted, and then no result means anything."""
+        return 0 if self.data.is_halted() else self.dimensions
+
+    @kernel
     def bind(self, coordinates: Doubles) -> None:
         self.volume, self.shape, self.axes = coordinates, coordinates + 1, coordinates + (1 + self.dimensions)
         for i in range(self.dimensions):
@@ -133,8 +138,9 @@ class Covariance(Struct):
     @kernel
     def read(self, factor: Doubles, out: Doubles) -> None:
         """`inverse` is left with its Cholesky factor."""
-        self.triangle.invert(factor, self.inverse)
-        self.triangle.square(self.inverse, out)
+        if self.rows_to_do():
+            self.triangle.invert(factor, self.inverse)
+            self.triangle.square(self.inverse, out)
 
     @kernel
     def gradient(self, scatter: Doubles, out: Doubles) -> None:
@@ -212,7 +218,7 @@ class TriangularCovariance(Covariance):
     @kernel
     def project(self, scatter: Doubles) -> None:
         """`inverse` keeps the lower triangle of T times the scatter."""
-        for i in range(self.dimensions):
+        for i in range(self.rows_to_do()):
             at = self.triangle.row(i)
             self.triangle.times(scatter, self.axes + at, self.inverse + at, i + 1)
             self.spreads[i] = maximum(inner(self.axes + at, self.inverse + at, i + 1), 1e-16 * scatter[at + i])
@@ -226,6 +232,8 @@ class TriangularCovariance(Covariance):
 
     @kernel
     def fit_axes(self, members: Items[Self], count: int) -> None:
+        if not self.rows_to_do():
+            return
         copy(self.scatter, self.matrix, self.axes_size)
         for k in range(1, count):
             accumulate(self.matrix, exp(self.volume[0] - members[k].volume[0]), members[k].scatter, self.axes_size)
@@ -247,7 +255,7 @@ class TriangularCovariance(Covariance):
         for k in range(1, count):
             accumulate(vector, 1.0, members[k].axes_vector, self.axes_size)
             mass += members[k].mass
-        for i in range(self.dimensions):
+        for i in range(self.rows_to_do()):
             own = vector + self.triangle.row(i)
             for j in range(i):
                 self.row[j] = inner(self.axes + self.triangle.row(j), own, j + 1) * (

@@ -128,7 +128,7 @@ class Elliptical(Component):
     @kernel
     def _add_precision(self, factor: Doubles, scale: float, out: Doubles) -> None:
         triangle = self.triangle
-        for m in range(self.dimensions):
+        for m in range(self.covariance.rows_to_do()):
             row, first = factor + triangle.row(m), triangle.first(m)
             for i in range(first, m + 1):
                 accumulate(out + (triangle.row(i) + first), scale * row[i], row + first, i + 1 - first)

@@ -55,6 +55,8 @@ class RotatedCovariance(Covariance):
         d, units, size = self.dimensions, self.data.column_units, self.triangle.size()
         fill(self.inverse, size, 0.0)
         for m in range(d):
+            if self.data.is_halted():
+                return
             for i in range(d):
                 self.row[i] = self.axes[m * d + i] * units[i]
                 accumulate(self.inverse + self.triangle.row(i), self.variances[m] * self.row[i], self.row, i + 1)
@@ -72,6 +74,8 @@ class RotatedCovariance(Covariance):
     def project(self, scatter: Doubles) -> None:
         d, units = self.dimensions, self.data.column_units
         for i in range(d):
+            if self.data.is_halted():
+                return
             for m in range(d):
                 self.row[m] = self.axes[i * d + m] / units[m]
             self.triangle.times(scatter, self.row, self.product, d)
@@ -95,6 +99,8 @@ class RotatedCovariance(Covariance):
         d = self.dimensions
         fill(out, d * d, 0.0)
         for i in range(d):
+            if self.data.is_halted():
+                return
             for j in range(i):
                 accumulate(out + i * d, self.angles[i * d + j], self.axes + j * d, d)
                 accumulate(out + j * d, -self.angles[i * d + j], self.axes + i * d, d)
@@ -111,7 +117,9 @@ class RotatedCovariance(Covariance):
     def _sweep(self, members: Items[Self], count: int) -> None:
         """Turn each pair of axes by the angle that is best for the members' variances along them."""
         d, self.turn = self.dimensions, 0.0
-        for i in range(0 if self.data.is_halted() else d):
+        for i in range(d):
+            if self.data.is_halted():
+                return
             for j in range(i):
                 along = across = 0.0
                 for k in range(count):
@@ -159,7 +167,7 @@ class RotatedCovariance(Covariance):
             self.variances[i], self.log_variances[i] = self.variances[i] * trace, NAN
         for _ in range(_MOST_SWEEPS):
             self._sweep(alone, 1)
-            if self.turn < _SETTLED:
+            if self.turn < _SETTLED or self.data.is_halted():
                 break
         self._read_spreads()
 
@@ -169,6 +177,8 @@ class RotatedCovariance(Covariance):
         for k in range(1, count):
             accumulate(vector, 1.0, members[k].axes_vector, d * d)
         for i in range(d):
+            if self.data.is_halted():
+                return
             for j in range(i):
                 information = 0.0
                 for k in range(count):
@@ -187,7 +197,7 @@ class RotatedCovariance(Covariance):
     def normalize_axes(self) -> None:
         """Gram-Schmidt."""
         d = self.dimensions
-        for i in range(d):
+        for i in range(self.rows_to_do()):
             row = self.axes + i * d
             for j in range(i):
                 accumulate(row, -inner(row, self.axes + j * d, d), self.axes + j * d, d)

@@ -210,7 +210,7 @@ class LinearModel(Component):
 
     @kernel
     def precondition(self, position: Position, vector: Doubles) -> None:
-        if self.terms:
+        if self.terms and not self.data.is_halted():
             for k in range(self.members):
                 self.group[k]._solve(position, vector)
             self.divide_by_information(position, vector, self.terms, self.terms + self.estimated - 1)
@@ -231,7 +231,7 @@ class LinearModel(Component):
 
     @kernel
     def start(self, moments: Doubles, theta: Doubles) -> None:
-        if not self.terms:
+        if not self.terms or self.data.is_halted():
             return
         equations, p, covariance = self.equations, self.terms - 1, moments + self.dimensions
         crossed = covariance + self.triangle.row(p)
