@@ -41,6 +41,8 @@ class Intervals(Struct):
     """The ends of the support, at the present parameters."""
     constant_count: int = initially(lambda role: role.family.constant_count)
     has_scores: bool = initially(lambda role: bool(role.free_slots))
+    skips_scores: bool
+    """For this pass. Differences are most of its work."""
     shifted: Doubles = array(lambda role: 2 * len(role.family.estimated) * role.family.constant_count)
     """The constants a step up, and a step down, in each coordinate."""
     spans: Doubles = array(lambda role: len(role.family.estimated))
@@ -122,6 +124,8 @@ class Intervals(Struct):
         self._log_mass(self.constants)
         log_mass, lower, upper = load(self.below, 0), splat(0.0), splat(0.0)
         store(logs, 0, where(wide, log_mass, load(logs, 0)))
+        if self.skips_scores:
+            return
         if law.has_drift:
             law.density(points, 2 * LANES, self.constants, 0.0, self.heights, self.slopes)
             law.drift(points, 2 * LANES, self.constants, self.slopes)

@@ -32,7 +32,7 @@ from mixserve.core.components.family import Family, Values
 from mixserve.core.components.formulas import Formulas, check_formulas, count_constants
 from mixserve.core.components.intervals import Intervals
 from mixserve.core.components.law import Law, law_of
-from mixserve.core.data.block import INTERVALS, Block
+from mixserve.core.data.block import INTERVALS, WITHOUT_SCORES, Block
 
 _DIFFERENCE, _LONGEST_DIFFERENCE = 1e-5, 0.01
 """The step of a central difference, in standard errors of one observation; and at most, in a logarithm."""
@@ -87,6 +87,7 @@ class Scalar(Component):
         self.law.constants(theta, self.constants)
         if kinds & INTERVALS:
             self.intervals.law, self.intervals.constants = self.law, self.constants
+            self.intervals.skips_scores = kinds & WITHOUT_SCORES != 0
             self.law.describe(theta, self.other_extent, self.other_coupling)
             for j in range(self.estimated):
                 step = _DIFFERENCE / sqrt(self.other_coupling[self.triangle.diagonal(j)])

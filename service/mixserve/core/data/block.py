@@ -12,6 +12,8 @@ POINTS: d exact values, off every atom. ATOMS: d exact values, then the log of t
 INTERVALS: lower end, upper end, width. WINDOWS: intervals that are truncation windows.
 GAPS joins POINTS or ATOMS where cells may be missing, as NaN.
 """
+WITHOUT_SCORES = 1 << 8
+"""Joins the kinds of a pass that gathers no statistics."""
 UNKNOWN = -1
 """The label of observations that any component may have produced."""
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from mixserve.core.arrays import Floats, Integers
 from mixserve.core.data.block import UNKNOWN
 from mixserve.core.data.shards import Shard, Shards
 from mixserve.core.data.source import Source
-from mixserve.core.em.sweep import classify, sweep_each
+from mixserve.core.em.sweep import classify, score_each, sweep_each
 from mixserve.core.model.spec import ModelSpec
 
 
@@ -22,6 +23,25 @@ def _sweep_shards(spec: ModelSpec, thetas: Floats, cutoff: float, shards: Shards
 def sweep_all(source: Source, spec: ModelSpec, thetas: Floats, cutoff: float) -> Floats:
     """The statistics of a batch of models."""
     return reduce(np.add, source.map(partial(_sweep_shards, spec, thetas, cutoff)))
+
+
+class Score(NamedTuple):
+    log_likelihood: float
+    """The plain one."""
+    label_fit: float
+    masses: Floats
+
+
+def _score_shards(spec: ModelSpec, theta: Floats, shards: Shards) -> list[Floats]:
+    figures = np.empty((len(shards), 2 + spec.sizes.count))
+    score_each(spec.new_mixture(), shards.views, len(shards), theta, figures)
+    return list(figures)
+
+
+def score_all(source: Source, spec: ModelSpec, theta: Floats) -> Score:
+    """The cheapest pass there is: with gaps or intervals, several times cheaper than one of EM."""
+    figures = reduce(np.add, source.map(partial(_score_shards, spec, theta)))
+    return Score(float(figures[0]), float(figures[1]), figures[2:])
 
 
 def classified(spec: ModelSpec, theta: Floats, shard: Shard) -> tuple[Floats, Integers]:

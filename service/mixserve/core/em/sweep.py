@@ -22,7 +22,7 @@ from mixserve.core.compile.vector import (
     total,
     where,
 )
-from mixserve.core.data.block import POINTS, WINDOWS, ShardView, kinds_of, stage
+from mixserve.core.data.block import POINTS, WINDOWS, WITHOUT_SCORES, ShardView, kinds_of, stage
 from mixserve.core.model.mixture import Mixture
 
 
@@ -107,6 +107,30 @@ def sweep_each(
 
 
 @long_kernel
+def score_each(mixture: Mixture, shards: Items[ShardView], count: int, theta: Doubles, out: Doubles) -> None:
+    """For each shard: the log-likelihood, that of the likeliest labels, and the masses. No other statistics."""
+    size, sums = 2 + mixture.count, mixture.sums
+    mixture.prepare(theta, kinds_of(shards, count) | WITHOUT_SCORES)
+    store(mixture.product, 0, splat(1.0))
+    for s in range(count):
+        shard = shards[s]
+        for first in range(0, shard.size, BLOCK):
+            mixture.expect(shard, first, policy.EXACT_CUTOFF)
+            if shard.kind != WINDOWS:
+                add_up(sums, LANES, -load_block(mixture.block.weights, 0) * log_in_range(load_block(mixture.odds, 0)))
+                for k in range(mixture.count):
+                    if mixture.is_active[k]:
+                        add_up(
+                            sums, (2 + k) * LANES, load_block(mixture.ratios, k * BLOCK) * load_block(mixture.scale, 0)
+                        )
+            _add_log_likelihood(mixture, shard)
+        _settle_product(mixture)
+        _collect(sums, size, out + s * size)
+        if not out[s * size] < INF:
+            out[s * size] = -INF
+
+
+@long_kernel
 def classify(
     mixture: Mixture,
     shards: Items[ShardView],
@@ -118,7 +142,7 @@ def classify(
 ) -> None:
     """For each observation of the first shard. An impossible one gets the label -1 and NaN posteriors."""
     count, block = mixture.count, mixture.block
-    mixture.prepare(theta, shards[0].kind)
+    mixture.prepare(theta, shards[0].kind | WITHOUT_SCORES)
     for first in range(0, shards[0].size, BLOCK):
         mixture.expect(shards[0], first, policy.EXACT_CUTOFF)
         top, odds, label = load_block(mixture.top, 0), load_block(mixture.odds, 0), splat_block(-1.0)
