@@ -86,6 +86,7 @@ def _lay_out(layout: Layout, role: Any) -> list[Place]:
 @struct
 class Independent(Component):
     is_bounded = initially(lambda role: role.family.is_bounded)
+    stops = initially(0)  # its columns keep their own, and may be more than a word has bits
     columns: Items[ClassColumn] = Declared(_lay_out)  # type: ignore[assignment]
     width: int = initially(lambda role: len(role.family.parts))
     log_weight: float
