@@ -62,9 +62,10 @@ class Work:
 
         def respond() -> Answer:
             job.control.check()
+            job.reserve(job.held)  # a table's reader adds to what the body holds
+            job.control.reserve_more = job.reserve_more
             parsed = body.parse(self.request, job)
             context = Context(settings, job.control, lambda size: job.reserve(size + body.size))
-            job.control.reserve_more = job.reserve_more
             try:
                 return self.handler(parsed, Call(context, media_type, service))
             finally:
