@@ -99,3 +99,20 @@ def test_bad_labels_are_named(refusal, options, cause):
 def test_the_default_scores_above_the_truth(fit, seed):
     case = generated_tables.labelled(seed)
     assert fit(case.table, **case.options)["log_likelihood"] > case.truth
+
+
+@pytest.mark.parametrize("form", ["list", "table", "classes", "csv"])
+def test_names_as_labels_get_advice_that_helps(client, send, form):
+    table = {"x": [1.5, 2.5, 3.5], "kind": [None, "ill", "well"]}
+    if form == "csv":
+        text = "x,kind\n1.5,\n2.5,ill\n3.5,well\n"
+        response = client.post("/fit/mixture?known_labels=kind", content=text, headers={"content-type": "text/csv"})
+    elif form == "list":
+        response = send("/fit/mixture", data=table["x"], known_labels=table["kind"])
+    else:
+        response = send(
+            "/fit/mixture", table, known_labels="kind", column_families="auto" if form == "classes" else None
+        )
+    (error,) = response.json()["errors"]
+    assert error["pointer"].startswith("/known_labels")
+    assert "Number the classes 0, 1, 2" in error["detail"]

@@ -46,8 +46,8 @@ def assemble_numbers(source: Source, roles: Roles, control: Control | None = Non
         if source.other_type(index) not in (None, *TEXT_TYPES):
             raise wrong_type(source, index)
 
-    asked = [(index, names.all[index], bool(named)) for index in wanted]
-    asked += [(index, names.all[index], True) for index in single.values()]
+    asked = [(index, names.all[index], bool(named), "columns") for index in wanted]
+    asked += [(index, names.all[index], True, role) for role, index in single.items()]
     typed = TypedTable(source, asked, labelled, roles.missing or (), control or Control())
     values, others = typed.numbers[: len(wanted)], dict(zip(single, typed.numbers[len(wanted) :], strict=True))
     for column in typed.numbers:

@@ -105,7 +105,7 @@ def assemble_regression(table: MixedTable) -> Table:
     design = Regression(name, tuple(covariates.values()), **{role: names.all[index] for role, index in sized.items()})
     if len(design.stored) * table.typed.rows > _MOST_CELLS:
         raise TooLarge(f"The covariates come to {len(design.terms):,} terms. Use fewer, or fit them as a data set.")
-    cells, at = np.ones((len(design.stored), table.typed.rows)), 0
+    cells, at = table.new_cells(len(design.stored)), 0
     for index, column in covariates.items():
         terms = cells[at : (at := at + len(column.terms))]
         terms[:] = column.code(categories[index].codes if index in texts else table.exact(table.numbers[index]))

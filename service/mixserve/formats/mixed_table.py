@@ -125,7 +125,8 @@ class MixedTable:
         for index in [*numbers, *self._single.values()]:
             if self.source.other_type(index) not in (None, *TEXT_TYPES):
                 raise wrong_type(self.source, index)
-        asked = [(index, self.names.all[index], True) for index in [*numbers, *self._single.values()]]
+        roles = [*((role, index) for index in numbers), *self._single.items()]
+        asked = [(index, self.names.all[index], True, own) for own, index in roles]
         labelled = [(index, self.names.all[index], role) for index in texts] + self._labelled
         self.typed = typed = TypedTable(self.source, asked, labelled, self.roles.missing or (), self._control)
         self.numbers = dict(zip(numbers, typed.numbers, strict=False))
@@ -134,6 +135,11 @@ class MixedTable:
         for own_role, column in [*(("columns", own) for own in self.numbers.values()), *self.others.items()]:
             if column.may_be_infinite:
                 settle_infinities(column, own_role, self.source.place)
+
+    def new_cells(self, columns: int) -> Floats:
+        """Ones, stored by column. Coding a category takes as much again for a moment."""
+        self._control.reserve_more(self.typed.nbytes + 2 * 8 * columns * self.typed.rows)
+        return np.ones((columns, self.typed.rows))
 
     def labels_in(self, role: str) -> list[LabelColumn]:
         return [column for column in self.typed.labels if column.role == role]

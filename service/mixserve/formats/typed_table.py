@@ -14,10 +14,16 @@ from numpy.typing import NDArray
 from mixserve.core.arrays import Floats, Integers
 from mixserve.core.control import Control
 from mixserve.core.errors import InputError
-from mixserve.formats.csv_numbers import Numbers, cast_plain
+from mixserve.formats.csv_numbers import Numbers, cast_plain, is_number
 from mixserve.formats.errors import TooLarge
-from mixserve.formats.table import MAX_GROUPS
+from mixserve.formats.table import MAX_GROUPS, quote
+from mixserve.schemas.arrays import LABEL_ADVICE
 from mixserve.schemas.data import Place
+
+_COLUMN_BYTES = 13_000
+"""What PyArrow holds for each column of a file, used or not."""
+_NUMBER_BYTES, _LABEL_BYTES = 16, 40
+"""A cell and its copy; a label's code, and what sorting it into groups or levels takes."""
 
 
 class Source(ABC):
@@ -56,6 +62,7 @@ class NumberColumn:
     name: str
     is_required: bool
     """If not, a column of words is no fault."""
+    role: str
     values: Floats
     """NaN where a cell is missing."""
     signs: NDArray[np.int8] | None = None
@@ -77,6 +84,10 @@ class NumberColumn:
             if run.signs is not None:
                 self.signs = np.zeros(len(self.values), np.int8) if self.signs is None else self.signs
                 self.signs[start : start + len(cells)] = run.signs
+        elif self.role == "known_labels" and not is_number(self.first_word[1]):
+            row, cell = self.first_word
+            found = f"{source.place(row).capitalize()} has {quote(cell)} in column {quote(self.name)}."
+            raise InputError(f"{found} {LABEL_ADVICE}, or list its mark in `missing`.", "/known_labels")
         elif self.is_required or self.numeric >= self.words:
             raise source.refusal(self.name, *self.first_word)
 
@@ -112,14 +123,19 @@ class TypedTable:
     def __init__(
         self,
         source: Source,
-        numbers: Sequence[tuple[int, str, bool]],
+        numbers: Sequence[tuple[int, str, bool, str]],
         labels: Sequence[tuple[int, str, str]],
         missing: Collection[str],
         control: Control,
     ) -> None:
-        """`numbers` and `labels` hold the first three fields of each column."""
+        """`numbers` and `labels` hold the first fields of each column, up to its role."""
         used = sorted({column[0] for column in (*numbers, *labels)})
         batches = source.batches(used)
+        self.nbytes = _COLUMN_BYTES * len(source.names) + source.max_rows * (
+            _NUMBER_BYTES * len(numbers) + _LABEL_BYTES * len(labels)
+        )
+        """What reading takes beyond the file, of which a file's size says little."""
+        control.reserve_more(self.nbytes)
         self._block = np.empty((len(numbers), source.max_rows))
         self.numbers = [NumberColumn(*asked, store) for asked, store in zip(numbers, self._block, strict=True)]
         self.labels = [LabelColumn(*asked, {}, np.empty(source.max_rows, np.int64)) for asked in labels]

@@ -15,6 +15,9 @@ _NUMBER_TYPES = {int, float, type(None)}
 _KINDS = {bool: "true or false", str: "a string", list: "a list", dict: "an object"}
 _LARGEST = sys.float_info.max
 _NOT_FINITE = "Numbers must be finite. Write null for a missing value or an unbounded end."
+LABEL_ADVICE = (
+    "A known label is a component's index, not a name. Number the classes 0, 1, 2 and so on. Leave an unknown one empty"
+)
 
 
 def _check_cell(cell: Any, *path: int) -> None:
@@ -71,6 +74,12 @@ def _column(value: Any) -> Floats:
     return array
 
 
+def _labels(value: Any) -> Floats:
+    if isinstance(value, list) and str in map(type, value):
+        raise Fault(f"{LABEL_ADVICE}, as null.", [*map(type, value)].index(str))
+    return _column(value)
+
+
 def _full_column(value: Any) -> Floats:
     array = _column(value)
     if math.isnan(array.min()):
@@ -111,6 +120,7 @@ _TO_JSON = PlainSerializer(_as_json, when_used="json")
 
 Values = Annotated[Floats, PlainValidator(_array), _TO_JSON, WithJsonSchema({"anyOf": [_GAPPED, _list_of(_GAPPED)]})]
 Column = Annotated[Floats, PlainValidator(_column), _TO_JSON, WithJsonSchema(_GAPPED)]
+Labels = Annotated[Floats, PlainValidator(_labels), _TO_JSON, WithJsonSchema(_GAPPED)]
 FullColumn = Annotated[Floats, PlainValidator(_full_column), _TO_JSON, WithJsonSchema(_list_of(_NUMBER))]
 _CELLS = _list_of({"anyOf": [{"type": kind} for kind in ("number", "string", "boolean", "null")]})
 TableColumns = Annotated[

@@ -10,7 +10,7 @@ from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import from_json
 
 from mixserve.core.data import Data
-from mixserve.schemas.arrays import Column, FullColumn, NumberOrColumn, TableColumns, Values
+from mixserve.schemas.arrays import Column, FullColumn, Labels, NumberOrColumn, TableColumns, Values
 from mixserve.schemas.base import LONGEST_LIST, Fault, Items, Schema, quoted
 
 Place = Callable[[int], str]
@@ -177,7 +177,7 @@ class DataFields(Schema):
 
     data: AnyData | None = Field(None, description=DATA_FORMS)
     sample_weights: FullColumn | None = Field(None, description="Frequencies, one per observation.")
-    known_labels: Column | None = Field(None, description="Each observation's component, from 0, or null if unknown.")
+    known_labels: Labels | None = Field(None, description="Each observation's component, from 0, or null if unknown.")
     truncation: Truncation | None = None
 
     @model_validator(mode="before")
