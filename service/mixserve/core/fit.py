@@ -17,7 +17,7 @@ from mixserve.core.data.partitions import Partition, Partitions
 from mixserve.core.data.source import Source
 from mixserve.core.data.summary import check_spread
 from mixserve.core.em import run as machine
-from mixserve.core.em.clock import Clock, Overdue
+from mixserve.core.em.clock import Clock
 from mixserve.core.errors import InputError
 from mixserve.core.inference.cautions import about_choice, about_data, rounded_to_the_edge, unbounded
 from mixserve.core.inference.extras import add_extras, check_extras
@@ -30,6 +30,7 @@ from mixserve.core.search.finishing import finish, run_local
 from mixserve.core.search.fit import Fit
 from mixserve.core.search.regrouping import search_in_full
 from mixserve.core.search.regularization import settle
+from mixserve.core.search.salvage import salvage
 from mixserve.core.search.screening import leaves_outliers, needs_background
 from mixserve.core.search.search import Search
 from mixserve.core.search.selection import Selection
@@ -84,31 +85,39 @@ class _Found(NamedTuple):
     selection: Selection | None = None
 
 
-def _find(task: FitTask) -> _Found:
-    if task.covariance_type == "auto" or any(entry.is_choice for entry in task.asked):
-        best = (selection := Selection(task)).choose()
-        return _Found(_possible(best.fit), best.search, selection)
-    search = task.search([entry.counts[0] for entry in task.asked], task.covariance_type)
-    if task.options.search == "local":
-        return _Found(_possible(run_local(task, search)), search)
+def _find(task: FitTask, may_salvage: bool = False) -> _Found:
+    search, selection = None, None
     try:
-        search_in_full(search, search.given_plans())
-    except Overdue:
-        if not (search.best and search.data.sample.is_whole):
+        if task.covariance_type == "auto" or any(entry.is_choice for entry in task.asked):
+            best = (selection := Selection(task)).choose()
+            fit, search = best.fit, best.search
+        else:
+            search = task.search([entry.counts[0] for entry in task.asked], task.covariance_type)
+            if task.options.search == "local":
+                fit = run_local(task, search)
+            else:
+                search_in_full(search, search.given_plans())
+                fit = finish(task, search)
+        task.clock.check()
+    except Exception as error:
+        leader = selection.winner if selection and selection.tried else None
+        if not (may_salvage and task.clock.was_late(error) and (search := leader.search if leader else search)):
             raise
-        task.clock.resume()
-    return _Found(_possible(finish(task, search)), search)
+        fit = salvage(task, search, leader and leader.fit)
+    return _Found(_possible(fit), search, selection)
 
 
-def _find_robustly(task: FitTask) -> _Found:
+def _find_robustly(task: FitTask, may_salvage: bool) -> _Found:
     """A background stays only if it earns its place, and is tried if the fit leaves outliers that the data hid."""
-    found, dirt = _find(task), task.dirt
-    if not task.may_add_background or task.clock.cuts_search():
-        return found
+    found, dirt = _find(task, may_salvage), task.dirt
     try:
+        if not task.may_add_background or found.fit.is_salvaged or task.clock.cuts_search():
+            return found
         return _reconsidered(task, found)
-    except Overdue:
-        task.clock.resume()
+    except Exception as error:
+        if not task.clock.was_late(error):
+            raise
+        task.clock.search_was_cut = True
         task.allow_for(dirt)
         return found
 
@@ -134,14 +143,15 @@ def _reconsidered(task: FitTask, found: _Found) -> _Found:
     return found
 
 
-def solve(task: FitTask) -> tuple[Result, Fit]:
+def solve(task: FitTask, may_salvage: bool = True) -> tuple[Result, Fit]:
+    """A caller that already has an answer has no use for a salvaged fit, and gets `Overdue`."""
     with task.clock.running():
-        return _solve(task)
+        return _solve(task, may_salvage)
 
 
-def _solve(task: FitTask) -> tuple[Result, Fit]:
-    fit, search, selection = _find_robustly(task)
-    task.clock.disarm()
+def _solve(task: FitTask, may_salvage: bool) -> tuple[Result, Fit]:
+    fit, search, selection = _find_robustly(task, may_salvage)
+    task.clock.silence()
     searches = [contender.search for contender in selection.tried.values()] if selection else [search]
     objective, (fit, is_regularized) = fit.log_likelihood, settle(task, search, fit)
     result = present(task, fit, search_report(fit, search, searches, not task.clock.search_was_cut, objective))

@@ -114,9 +114,15 @@ SAMPLE_WORK = 2e9  # what a search of a random sample may spend without a gain
 MOST_WORK = 1.5e10  # after which any search ends
 SEARCH_TIME_SHARE = 0.8  # of time_limit. The rest is kept for finishing the best optimum
 LEAST_EXTRA_TIME = 0.3  # seconds that a test, or the intervals, get after a fit that took all of time_limit
-LONG_PASS = 5e8  # work. A longer pass may be halted part-way, since waiting for its end would break time_limit
+ALARMED_PASS = 3e7  # work. A longer pass may be halted part-way, since a few of them can break time_limit
+LONG_PASS = 5e8  # work. With a longer one, not even the pass that scores the fit may outlast the grace
+WIDE = 200  # columns, from which making the data ready can by itself break time_limit
 START_PASSES = 10  # on the sample: about the work of making a start
-GRACE_SECONDS = 0.6  # past time_limit, before work that has no fit to give back is stopped
+GRACE_SECONDS = 0.9  # past time_limit, before work that has no fit to give back is stopped
+ALARM_SECONDS = 0.25  # past time_limit, less one pass, before EM is halted
+SCORING_SECONDS, MOST_SCORING_SHARE = 0.5, 0.25  # that pass counts as at most so long, plus that share of time_limit
+HASTY_ROWS, HASTY_ROWS_EACH = 128, 8  # that a last start is made from: at least, and for each component
+IMPOSSIBLE_CANDIDATES = 10  # after so many and no other, a choice tries the one with every component
 CLOSING_PASSES, MOST_CLOSING_SHARE = 4, 0.6  # kept from the search where passes are long; and at most, of time_limit
 
 # Regrouping

@@ -96,7 +96,7 @@ def _objection(entry: Entry, summary: Summary, is_whole: bool, step: float) -> s
 
 
 def _contestant(
-    source: Source, asked: Mapping[str, Any], entry: Entry, options: FitOptions, clock: Clock
+    source: Source, asked: Mapping[str, Any], entry: Entry, options: FitOptions, clock: Clock, is_first: bool
 ) -> _Contestant:
     """Ends that come from the data are estimates, and are counted as such."""
     summary = source.summary
@@ -105,7 +105,7 @@ def _contestant(
     margin = max(gap, (options.resolution or 0) / 2)
     ends = {"minimum": summary.minimum[0] - margin, "maximum": summary.maximum[0] + margin}
     task = FitTask(source, [{**asked, **{name: ends[end] for name, end in entry.from_data}}], options, clock)
-    result, fit = solve(task)
+    result, fit = solve(task, may_salvage=is_first)
     if taken := len(entry.from_data):
         result["n_parameters"] += taken
         result["aic"], result["bic"] = result["aic"] + 2 * taken, result["bic"] + taken * math.log(summary.n)
@@ -167,15 +167,17 @@ def fit_distribution(
     # Families with one support read the same shards, so only one set of them is held at a time.
     for asked, entry in sorted(entries, key=lambda pair: (pair[1].support, len(pair[1].family.estimated))):
         reason = _objection(entry, summary, is_whole, step)
-        if not reason and best and clock.is_out():
+        if not reason and best and (was_cut or best.fit.is_salvaged or clock.is_out()):
             reason, was_cut = "time_limit ran out.", True
         if not reason:
             if support != (support := entry.support) and not is_parted:
                 parts.forget(prepared_only=True)
             try:
-                own = _contestant(Source(parts, control), asked, entry, plain, clock)
+                own = _contestant(Source(parts, control), asked, entry, plain, clock, best is None)
             except Overdue:
-                clock.resume()
+                if best is None:
+                    raise
+                clock.silence()
                 reason, was_cut = "time_limit ran out.", True
             except InputError as error:
                 reason = error.detail

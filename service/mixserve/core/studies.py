@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mixserve.core import policy
 from mixserve.core.control import Control, Workers
 from mixserve.core.data import Data
 from mixserve.core.data.partitions import Partitions
@@ -79,8 +80,10 @@ def study_sensitivity(
     random_count = random_starts or (0 if starts else RANDOM_STARTS)
     sample = task.search_data
 
-    def run(index: int) -> tuple[Result, Fit]:
+    def run(index: int) -> tuple[Result, Fit] | None:
         is_given = index < len(specs)
+        if index and not is_given and task.clock.is_out(-policy.ALARM_SECONDS):
+            return None
         spec = specs[index] if is_given else task.spec(plain, shape.covariance_type)
         search = Search(sample, spec, replace(options, seed=options.seed * 1_000_003 + index), task.clock)
         fit = run_local(task, search, None if is_given else [RANDOM])
@@ -91,11 +94,14 @@ def study_sensitivity(
         result = present(task, fit, search_report(fit, None, [search], True))
         return Result(**result, start={"components": spec.components(spec.decode(fit.start))}, gap=0.0), fit
 
-    runs, fits = zip(*task.source.control.workers.map(run, range(len(specs) + random_count)), strict=True)
+    runs, fits = zip(*filter(None, task.source.control.workers.map(run, range(len(specs) + random_count))), strict=True)
     top = max(fits, key=lambda fit: fit.rank)
     if top.is_sound and top.rank > (best_fit.is_sound, best_fit.log_likelihood + SAME_OPTIMUM):  # the search missed it
         task.options = options
         best = present(task, top, search_report(top, None, (), True) | {"starts": best["search"]["starts"] + len(runs)})
+    if untried := len(specs) + random_count - len(runs):
+        message = f"time_limit left {untried:,} of the random starts untried. Raise it."
+        best["warnings"].append(Notice(code="search_incomplete", message=message))
     for result in runs:
         result["gap"] = best["log_likelihood"] - result["log_likelihood"]
     reached = sum(abs(result["gap"]) < SAME_OPTIMUM for result in runs) / len(runs)

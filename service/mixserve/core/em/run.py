@@ -292,6 +292,11 @@ class Run(Workspace):
             self.status = OUT_OF_ITERATIONS
 
     @long_kernel
+    def advance_at_length(self, rules: Rules) -> None:
+        """For a model so large that other threads must run meanwhile, if only to halt it."""
+        self.advance(rules)
+
+    @long_kernel
     def drive(self, rules: Rules, shards: Items[ShardView], count: int, passes: int) -> int:
         """Make up to that many passes here, and return how many are left."""
         while passes > 0 and self.status == RUNNING:

@@ -10,7 +10,7 @@ from mixserve.core import policy
 from mixserve.core.arrays import Floats
 from mixserve.core.data.shards import Shards
 from mixserve.core.data.source import Source
-from mixserve.core.em.clock import Clock
+from mixserve.core.em.clock import Clock, Reached
 from mixserve.core.em.passes import sweep_all
 from mixserve.core.em.run import RUNNING, Rules, Run
 from mixserve.core.model.spec import ModelSpec
@@ -56,18 +56,27 @@ class Runner:
         is_out = self._clock.is_out(2 * (self._looked_at - last))
         return self.run.status == RUNNING and bool(self.run.is_fresh or not is_out)
 
+    def _note_progress(self, is_on_all: bool) -> None:
+        if self._clock.is_armed and not (run := self.run).is_fresh:
+            height = math.inf if is_on_all else run.log_likelihood
+            self._clock.reached = Reached(self.spec, self.theta(), height, run.iterations, self.trace())
+
     def run_on(self, shards: Shards, rules: Rules) -> None:
         passes = int(policy.SLICE_WORK / self.spec.pass_cost(shards)) + 1
         while self._goes_on():
             self.run.drive(rules, shards.views, len(shards), passes)
+            self._note_progress(False)
 
     def run_on_all(self, source: Source, rules: Rules) -> None:
         """From where it stands, with the curvature that it has learnt."""
         run, proposal, statistics = self.run, self.run.view("proposal")[None], self.run.view("statistics")
+        advance = run.advance_at_length if self.spec.structure.pass_cost > policy.SLICE_WORK else run.advance
         run.resume()
         while self._goes_on():
             statistics[:] = sweep_all(source, self.spec, proposal, rules.cutoff)[0]
-            run.advance(rules)
+            self._clock.check()
+            advance(rules)
+            self._note_progress(True)
 
     def theta(self) -> Floats:
         self.run.read_theta(theta := np.empty(self.spec.sizes.size))

@@ -23,10 +23,9 @@ from mixserve.core.search.task import FitTask
 
 
 def _judged(task: FitTask, runner: Runner, data: Source | Shards) -> Fit:
-    """There is now a fit to give back, so nothing halts its verdict."""
-    task.clock.disarm()
+    fit = judged(runner, data, task.summary.n)
     task.clock.check()
-    return judged(runner, data, task.summary.n)
+    return fit
 
 
 def run(

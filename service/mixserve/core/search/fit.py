@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mixserve.core import policy
 from mixserve.core.arrays import Floats
 from mixserve.core.compile.workspace import Workspace
 from mixserve.core.data.shards import Shards
@@ -43,6 +44,8 @@ class Fit:
     number: int = 0
     """Of the search's trial that it is, or that it finished."""
     times_met: int = 1
+    is_salvaged: bool = False
+    """Whether the alarm cut it short. It then has had no verdict, and its log-likelihood is already the plain one."""
 
     @classmethod
     def of(cls, spec: ModelSpec, theta: Floats, ending: int, iterations: int, own: Verdict, owner: Workspace) -> "Fit":
@@ -90,7 +93,8 @@ def judged(runner: Runner, data: Source | Shards, n: float) -> Fit:
         _audit_all(data, spec, theta, tally)
     else:
         tally.audit(data.views, len(data), theta, n)
-    tally.judge(theta, n, run.log_likelihood, tally)
+    judge = tally.judge_at_length if spec.structure.pass_cost > policy.SLICE_WORK else tally.judge
+    judge(theta, n, run.log_likelihood, tally)
     fit = Fit.of(spec, theta, min(run.status, OUT_OF_ITERATIONS), run.iterations, tally, tally)
     fit.ending, fit.is_sound, fit.trace = run.status, fit.is_sound and run.status != IMPOSSIBLE, runner.trace()
     return fit

@@ -16,6 +16,10 @@ from mixserve.core.search.search import Search
 from mixserve.core.search.task import FitTask
 
 
+def plain_spec(spec: ModelSpec) -> ModelSpec:
+    return ModelSpec(spec.members, spec.covariance_type, replace(spec.facts, blur=None, shrinkage=None))
+
+
 def _blur_share(spec: ModelSpec, fit: Fit) -> float:
     """Kernels that Python calls are the class's own, so each component answers for itself."""
     return max(spec.component(k).blur_share(coordinates) for k, (_, coordinates) in enumerate(spec.split(fit.theta)))
@@ -23,7 +27,12 @@ def _blur_share(spec: ModelSpec, fit: Fit) -> float:
 
 def _lifted(task: FitTask, search: Search, fit: Fit, plain: ModelSpec) -> Fit | None:
     """The best plain optimum next to the fit or to its close rivals, if the blur would be slight there too."""
-    if fit.ending != CONVERGED or not fit.is_sound or _blur_share(fit.spec, fit) > policy.SLIGHT_BLUR:
+    if (
+        fit.ending != CONVERGED
+        or not fit.is_sound
+        or task.clock.is_out()
+        or _blur_share(fit.spec, fit) > policy.SLIGHT_BLUR
+    ):
         return None
     close = search.optima[1 : policy.FINISHED] if task.search_data.sample.is_whole else []
     starts = [
@@ -53,7 +62,9 @@ def settle(task: FitTask, search: Search, fit: Fit) -> tuple[Fit, bool]:
     )
     if facts.blur is None and not is_shrunk:
         return fit, False
-    plain = ModelSpec(fit.spec.members, fit.spec.covariance_type, replace(fit.spec.facts, blur=None, shrinkage=None))
+    if fit.is_salvaged:
+        return fit, True
+    plain = plain_spec(fit.spec)
     if not is_shrunk and (lifted := _lifted(task, search, fit, plain)):
         return lifted, False
     theta = _with_plain_weights(task, plain, fit.theta) if is_shrunk else fit.theta

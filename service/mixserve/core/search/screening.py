@@ -163,7 +163,7 @@ def leaves_outliers(fit: Fit, sample: Sample) -> bool:
             for own in shards
         ]
     )
-    if logs.max() - logs.min() < policy.OUTLIER_GAIN:
+    if not float(logs.max()) - float(logs.min()) >= policy.OUTLIER_GAIN:  # all are -inf once the alarm has rung
         return False
     order, weights = logs.argsort(kind="stable"), np.concatenate([own.all_weights() for own in shards])
     surprises = logs.max() - logs[order].clip(-1e100)  # their tail is exponential, if the model is right

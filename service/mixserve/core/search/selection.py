@@ -11,7 +11,6 @@ from dataclasses import replace
 import numpy as np
 
 from mixserve.core import policy
-from mixserve.core.em.clock import Overdue
 from mixserve.core.em.passes import sweep_all
 from mixserve.core.em.run import CONVERGED, IMPOSSIBLE, OUT_OF_ITERATIONS
 from mixserve.core.options import CovarianceType
@@ -130,6 +129,7 @@ class Selection:
                 fit = replace(self._on_all_data(fit), ending=max(fit.ending, OUT_OF_ITERATIONS))
             elif rough := rough_fit(self._task, search, self._needed(contender, winner)):
                 fit = replace(rough, number=fit.number)
+        self._task.clock.check()
         contender.hold(fit, self._options.criterion)
 
     def _contender(self, shape: Shape) -> Contender:
@@ -175,7 +175,15 @@ class Selection:
                     if self._is_cut():
                         return len(self.tried) > before
                     self._try(shape)
+                    if len(self.tried) == policy.IMPOSSIBLE_CANDIDATES and not self._has_fit:
+                        self._try_fullest()
         return len(self.tried) > before
+
+    def _try_fullest(self) -> None:
+        """If any candidate can produce the data, the one with a component of every entry can."""
+        counts = tuple(max(own[0], min(own[-1], 1)) for own in self._ranges)
+        if sum(counts) <= self._most and (shape := Shape(counts, self._types_at(counts)[0])) not in self.tried:
+            self._try(shape)
 
     def _find_common_shape(self) -> None:
         """Components with few rows are drawn towards the covariance that the best tied model gives them all."""
@@ -286,19 +294,10 @@ class Selection:
             settled.append(own)
 
     def choose(self) -> Contender:
-        is_global = self._options.search == "global"
-        try:
-            self._find_common_shape()
-            self._contest()
-            if is_global:
-                self._hold_to_smaller()
-            self._task.clock.disarm()
-            self._task.clock.check()
-        except Overdue:
-            if not self._has_fit:
-                raise
-            self._task.clock.resume()
-        if is_global:
+        self._find_common_shape()
+        self._contest()
+        if self._options.search == "global":
+            self._hold_to_smaller()
             self._finish()
         return self.winner
 

@@ -221,3 +221,8 @@ class Tally(Verdict):
             verdict.merit += policy.SPIKE
         if not is_sound and spikes < 2 and mixture.constraints.free_weight == 1:
             verdict.floor = log_likelihood - owed
+
+    @long_kernel
+    def judge_at_length(self, theta: Doubles, n: float, log_likelihood: float, verdict: Verdict) -> None:
+        """For a model so large that other threads must run meanwhile, if only to halt it."""
+        self.judge(theta, n, log_likelihood, verdict)

@@ -17,10 +17,10 @@ from mixserve.core.dirt import CLEAN, Dirt
 from mixserve.core.em.clock import Clock
 from mixserve.core.errors import InputError
 from mixserve.core.lazy import lazy
-from mixserve.core.model.entries import Components, added_entries, expand, is_closed, normals, read_entries
+from mixserve.core.model.entries import Components, added_entries, expand, is_closed, normals, read_entries, read_model
 from mixserve.core.model.entry import Entry
 from mixserve.core.model.labels import tied_to, with_room_for
-from mixserve.core.model.spec import Facts, ModelSpec
+from mixserve.core.model.spec import Facts, ModelSpec, spec_of_model
 from mixserve.core.options import CovarianceType, FitOptions, code_of
 from mixserve.core.results import Result
 from mixserve.core.search.covariances import covariance_type_for, shrinkage_for
@@ -55,8 +55,14 @@ class FitTask:
             source.score_by(
                 [entry.support for entry in asked if entry.family.discrete], [EVERYWHERE], 0.0, False, self._closed
             )
+            self._check_time(d)
             self._screening = Screening(source, self._sample_rows)
         self.allow_for(self._screening.dirt if self._screening else CLEAN)
+
+    def _check_time(self, dimensions: int) -> None:
+        """Between the steps that make wide data ready, each of which takes as long as a pass and cannot be halted."""
+        if dimensions > policy.WIDE and self.source.inline:
+            self.clock.check_grace()
 
     @property
     def may_add_background(self) -> bool:
@@ -120,6 +126,10 @@ class FitTask:
     def read(self, components: Components, pointer: str = "/components") -> list[Entry]:
         return read_entries(components, self.summary.ends, pointer)
 
+    def read_back(self, model: Result) -> tuple[ModelSpec, Floats]:
+        """A fitted model, as /evaluate takes it."""
+        return spec_of_model(read_model(model), self.source.control.cancellation)
+
     def amend(self, result: Result, fit: Fit) -> None:
         """Add to a result what only this kind of task knows."""
 
@@ -147,6 +157,7 @@ class FitTask:
         return ModelSpec(members, covariance_type, self._facts_by_form[code_of(covariance_type)[2] != "I"])
 
     def _laid_out(self, sample: Sample) -> SearchData:
+        self._check_time(self.summary.dimensions)
         body = self.dirt.body if len(self.entries) > len(self.asked) else None
         return SearchData(sample, self.body, self.source.scoring, self.summary.n, body)
 
@@ -162,7 +173,8 @@ class FitTask:
         search = Search(
             data, rough, replace(self.options, accelerate=True, max_iterations=policy.ROUGH_ITERATIONS), self.clock
         )
-        self._expect(rough, data)
+        if self.source.inline and policy.START_PASSES * rough.pass_cost(sample.shards) > policy.LONG_PASS:
+            self.clock.use_grace()
         search.play([FRESH] * 2)
         if search.best:
             sample = with_rare_rows(self.source, sample, rough, search.best.theta)
@@ -176,6 +188,8 @@ class FitTask:
         """Tell the clock of a model that is about to be run."""
         if shards := self.source.inline_shards:
             self.clock.expect(spec.pass_cost(shards), policy.START_PASSES * spec.pass_cost(data.sample.shards))
+        else:  # a pass over a data set takes a time that nobody knows
+            self.clock.expect(0.0, policy.ALARMED_PASS)
 
     @lazy
     def _kept(self) -> dict[Search, int]:
@@ -187,8 +201,10 @@ class FitTask:
         self.clock.control.reserve_more(sum(self._kept.values()))
 
     def larger_search(self, spec: ModelSpec) -> Search:
-        sample = self.source.sample(policy.LARGER_SAMPLE * self._sample_rows, False)
-        return Search(self._laid_out(sample), spec, self.options, self.clock)
+        return self.search_on(policy.LARGER_SAMPLE * self._sample_rows, spec)
+
+    def search_on(self, rows: int, spec: ModelSpec) -> Search:
+        return Search(self._laid_out(self.source.sample(rows, False)), spec, self.options, self.clock)
 
     @property
     def most_components(self) -> float:

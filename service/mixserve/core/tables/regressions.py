@@ -236,7 +236,8 @@ class Regressions(Kind):
             )
             yield Notice(code="components_added", message=message)
         families = families_of(fit.spec.members)
-        if self.design.terms and families[0].is_bounded and (runaways := "; ".join(self._runaways(task, fit))):
+        can_run_away = self.design.terms and families[0].is_bounded and fit.status != "time_limit"  # it takes a pass
+        if can_run_away and (runaways := "; ".join(self._runaways(task, fit))):
             message = (
                 f"The data set no finite value on the coefficient of {runaways}: the rows that would are all zeros, "
                 "all successes, or in other components. Merge levels, or use fewer components."
