@@ -65,7 +65,8 @@ def _classify_within(model: Truncated, given: Shard, resolution: float) -> tuple
 
 
 def _scores(intake: Intake, log_density: Floats, labels: Any, posteriors: Floats) -> Result:
-    given = intake.given
+    given, is_blank = intake.given, ~intake.known() & (labels >= 0)
+    log_density[is_blank] = 0.0  # a fit leaves such a row out, with any label that it has
     counted = (
         log_density if given.weights is None else given.weights[given.weights > 0] * log_density[given.weights > 0]
     )
@@ -77,7 +78,7 @@ def _scores(intake: Intake, log_density: Floats, labels: Any, posteriors: Floats
             labels=labels,
             log_likelihood=float(counted.sum()),
         )
-    log_density[~intake.known() & (labels >= 0)] = np.nan  # 0 would be the most typical of all
+    log_density[is_blank] = np.nan  # 0 would be the most typical of all
     return found
 
 
@@ -140,7 +141,8 @@ def evaluate(
         unsuited = {"probabilities": probabilities is not None, "resolution": resolution, "include": include}
         for name in (name for name, is_given in {**unsuited, "truncation": window}.items() if is_given):
             raise InputError(f"{name} is not for latent classes or regressions. Leave it out.", f"/{name}")
-        intake, scores, more = evaluate_table(model, None if data is None else as_data(data), control or Control())
+        rows = None if data is None else as_data(data)
+        intake, scores, more = evaluate_table(model, rows, control or Control(), "posteriors" in fields)
         return _only(_scores(intake, *scores) | more, fields)
     control = control or Control()
     whole, found = Distribution(*spec_of_model(read_model(model), control.cancellation), control), Result()

@@ -6,13 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mixserve.core import policy
 from mixserve.core.components.family import Values
-from mixserve.core.em.passes import sweep_all
+from mixserve.core.em.passes import score_all
 from mixserve.core.errors import InputError
-from mixserve.core.model.entries import read_model
 from mixserve.core.model.entry import Entry
-from mixserve.core.model.spec import spec_of_model
 from mixserve.core.search.fit import Fit
 from mixserve.core.search.task import FitTask
 
@@ -20,6 +17,8 @@ _LEAST_AXIS = 1e-12
 """The variance along a correlation matrix's narrowest axis. Below it, rounding decides whether the matrix is valid."""
 _STABLE = 1e-7
 """The share of a column's variance that those before it must leave, for rounding not to move the likelihood."""
+_FAR_FROM_0 = 1e6
+"""Standard deviations. Beyond it, an intercept at 0 loses digits that the fit, centred on the data, still had."""
 
 
 def _broke_down() -> InputError:
@@ -44,7 +43,9 @@ def _is_stable(given: list[list[float]]) -> bool:
     return bool((left > _STABLE * matrix.diagonal()).all())
 
 
-def _are_stable(fit: Fit, values: Sequence[Values]) -> bool:
+def _are_stable(task: FitTask, fit: Fit, values: Sequence[Values]) -> bool:
+    if task.summary.design:
+        return bool((np.abs(task.summary.mean) < _FAR_FROM_0 * task.summary.spread).all())
     if fit.spec.dimensions == 1 or not fit.spec.sizes.is_dense or not len(fit.theta):  # the last is a closed form
         return True
     names = [member.family.covariance for member in fit.spec.members]
@@ -57,24 +58,23 @@ def _mended(member: Entry, values: Values) -> dict[str, Any]:
 
 
 def as_returned(task: FitTask, fit: Fit, values: Sequence[Values]) -> tuple[Sequence[Values], float]:
-    """The values and the log-likelihood to report. They are the fit's own, but for two cases.
+    """The values and the log-likelihood to report. They are the fit's own, but for three cases.
 
-    A collapsed covariance does not survive being written as numbers, so it is widened until it does. And a choice
-    scores all its candidates by the atoms of any, while a model on its own knows only those that it has.
+    A collapsed covariance does not survive being written as numbers, so it is widened until it does. Rounding moves
+    the likelihood of any collapse, and of a line far from 0. And a choice scores all its candidates by the atoms of
+    any, while a model on its own knows only those that it has.
     """
-    if task.summary.design:  # classes and regressions have neither matrices nor atoms
-        return values, fit.log_likelihood
     members, scoring = fit.spec.members, task.source.scoring
     atoms = scoring.discrete and tuple(dict.fromkeys(own.support for own in members if own.family.discrete))
-    if fit.is_sound and math.isfinite(fit.log_likelihood) and atoms == scoring.discrete and _are_stable(fit, values):
+    is_plain = fit.is_sound and math.isfinite(fit.log_likelihood) and atoms == scoring.discrete
+    if is_plain and _are_stable(task, fit, values):
         return values, fit.log_likelihood
     mended = [_mended(member, own) for member, own in zip(members, values, strict=True)]
     try:
-        entries = read_model({"components": fit.spec.components(mended)})
+        spec, theta = task.read_back({"components": fit.spec.components(mended)})
     except InputError:
         raise _broke_down() from None
-    spec, theta = spec_of_model(entries, task.source.control.cancellation)
-    log_likelihood = float(sweep_all(task.source.with_atoms(atoms), spec, theta[None], policy.EXACT_CUTOFF)[0, 0])
+    log_likelihood = score_all(task.source.with_atoms(atoms), spec, theta).log_likelihood
     if not math.isfinite(log_likelihood):
         raise _broke_down()
     if mended != values:

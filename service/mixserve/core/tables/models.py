@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mixserve.core.arrays import Floats
+from mixserve.core.arrays import Floats, Integers
 from mixserve.core.components.family import WEIGHT
 from mixserve.core.data.design import INDEPENDENT, Classes, Design
 from mixserve.core.errors import InputError
 from mixserve.core.families.tables.regression import COEFFICIENTS
 from mixserve.core.model.entry import Entry
-from mixserve.core.model.spec import Facts, ModelSpec
+from mixserve.core.model.spec import NEVER, Facts, ModelSpec
 from mixserve.core.tables.classes import LatentClasses
 from mixserve.core.tables.kind import Kind, Written
 from mixserve.core.tables.regressions import Regressions
@@ -56,9 +56,13 @@ class TableModel:
     def weights(self) -> Floats:
         return np.array([entry.values[WEIGHT.name] for entry in self.entries])
 
-    def spec(self) -> tuple[ModelSpec, Floats]:
+    def spec(self, cancellation: Integers = NEVER) -> tuple[ModelSpec, Floats]:
         """With its theta."""
-        spec = ModelSpec(self.entries, self.kind.covariance_type, Facts(np.eye(self.kind.design.dimensions)))
+        spec = ModelSpec(
+            self.entries,
+            self.kind.covariance_type,
+            Facts(np.eye(self.kind.design.dimensions), halts=(cancellation, NEVER)),
+        )
         theta = spec.encode([entry.values for entry in self.entries])
         theta[: len(self.entries)][self.weights == 0] = -np.inf
         return spec, theta

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from mixserve.core import policy
-from mixserve.core.arrays import Booleans
+from mixserve.core.arrays import Booleans, Floats
 from mixserve.core.compile.library import warm_up
 from mixserve.core.data.block import UNKNOWN
 from mixserve.core.data.partitions import Partition
@@ -22,7 +22,7 @@ from mixserve.core.inference.report import whole_if_so
 from mixserve.core.model.entries import DEFAULT_COUNTS, Components
 from mixserve.core.model.entry import Entry
 from mixserve.core.model.labels import with_room_for
-from mixserve.core.model.spec import Facts
+from mixserve.core.model.spec import Facts, ModelSpec
 from mixserve.core.options import FitOptions
 from mixserve.core.results import Result
 from mixserve.core.search.data import SearchData
@@ -30,7 +30,7 @@ from mixserve.core.search.fit import Fit
 from mixserve.core.search.points import STRAY
 from mixserve.core.search.task import FitTask
 from mixserve.core.tables.kind import Kind
-from mixserve.core.tables.models import kind_of
+from mixserve.core.tables.models import TableModel, kind_of
 
 _EXTRAS = ("standard_errors", "trace", "posteriors", "labels")
 _WHAT = "columns of mixed kinds, covariates, exposure or trials"
@@ -80,8 +80,10 @@ class TableTask(FitTask):
         with clock.stopped():  # a server that has just started may still be compiling
             warm_up()
         source.score_by([], [EVERYWHERE], 0.0, self._most == 1)
+        self._check_time(kind.design.dimensions)
         self.search_data = embedded = self._embed()
         self.rival_work = policy.NOISY_RIVAL_WORK if embedded.sample.noise else policy.MOST_WORK
+        self._check_time(kind.design.dimensions)
         points, largest = embedded.summary, max(self.summary.maximum)
         self.facts = Facts(points.scale, self.summary.n, 0.0, largest, means=points.mean, halts=clock.halts)
         self.shrink_towards(points.scale)
@@ -106,6 +108,14 @@ class TableTask(FitTask):
             added, strays = self.kind.background(self.asked, self.summary, join(sample.shards).columns)
             self.entries = self.asked + added
         return _Embedded(sample, self.kind, self.entries, self.summary.n, strays)
+
+    def _laid_out(self, sample: Sample) -> SearchData:
+        return _Embedded(sample, self.kind, self.entries, self.summary.n, np.zeros(sum(map(len, sample.shards)), bool))
+
+    def read_back(self, model: Result) -> tuple[ModelSpec, Floats]:
+        return TableModel.read(model | self.kind.model_fields(), self.kind.design).spec(
+            self.source.control.cancellation
+        )
 
     def amend(self, result: Result, fit: Fit) -> None:
         result |= self.kind.describe(self.summary) | {"dimensions": len(self.kind.design.names)}

@@ -40,19 +40,26 @@ def component_means(model: TableModel, cells: Floats) -> Floats:
     return np.array([family.means(entry.values, cells) for family, entry in pairs])
 
 
-def classify_rows(model: TableModel, intake: Intake, control: Control) -> tuple[Floats, Integers, Floats]:
-    return classify_known(Distribution(*model.spec(), control), intake, 0.0, True)
+def classify_rows(
+    model: TableModel, intake: Intake, control: Control, with_posteriors: bool = True
+) -> tuple[Floats, Integers, Floats]:
+    return classify_known(Distribution(*model.spec(control.cancellation), control), intake, 0.0, with_posteriors)
 
 
-def evaluate_table(model: Written, data: Data | None, control: Control) -> tuple[Intake, Any, Result]:
+def evaluate_table(
+    model: Written, data: Data | None, control: Control, with_posteriors: bool
+) -> tuple[Intake, Any, Result]:
     """The rows, what `classify_rows` says of them, and a regression's predictions."""
     read, intake = rows_for(model, data)
     more = Result()
     if isinstance(design := read.kind.design, Regression):
         weights = read.weights * [not own.get("added") for own in model["components"]]  # errors are no forecast
-        means = weights @ component_means(read, intake.given.columns) / weights.sum()
+        means = np.empty(len(intake.given))
+        for rows in (slice(first, first + _CHUNK_ROWS) for first in range(0, len(means), _CHUNK_ROWS)):
+            control.check()
+            means[rows] = weights @ component_means(read, intake.given.columns[:, rows]) / weights.sum()
         more["means"] = np.where(design.is_predictable(intake.given.columns), means, np.nan)
-    return intake, classify_rows(read, intake, control), more
+    return intake, classify_rows(read, intake, control, with_posteriors), more
 
 
 class Sampler:
