@@ -9,16 +9,20 @@ import argparse
 import asyncio
 import ctypes
 import gc
+import io
 import re
 import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 import numpy as np
 import orjson
 import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
 
 from mixserve import core
 from mixserve.api.app import create_app
@@ -34,6 +38,23 @@ class Request(NamedTuple):
     path: str
     body: dict[str, Any]
     accept: str = JSON
+    upload: str = JSON
+    """The format that the table of a body is sent in. Its other fields then go into the query."""
+
+    def encoded(self) -> tuple[bytes, bytes]:
+        """The body and the query."""
+        if self.upload == JSON:
+            return orjson.dumps(self.body, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY), b""
+        options, file = dict(self.body), io.BytesIO()
+        write = pyarrow.csv.write_csv if self.upload == CSV else pyarrow.parquet.write_table
+        write(pa.table(options.pop("data")["table"]), file)
+        texts = {name: _as_text(name, value) for name, value in options.items() if value is not None}
+        return file.getvalue(), urlencode(texts, doseq=True).encode()
+
+
+def _as_text(name: str, value: Any) -> Any:
+    is_plain = isinstance(value, str) or (isinstance(value, list) and name != "components")
+    return value if is_plain else orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode()
 
 
 def rows(rng: Random, n: int, d: int, missing: float = 0.0) -> Any:
@@ -59,8 +80,34 @@ def incomplete(rng: Random, n: int, kind: str) -> dict[str, Any]:
     }[kind]
 
 
-def fit(path: str = "/fit/mixture", accept: str = JSON, **body: Any) -> Request:
-    return Request(path, {"time_limit": 2, **body}, accept)
+def table(x: Any, **more: Any) -> dict[str, Any]:
+    return {"table": {f"x{j}": own for j, own in enumerate(np.ascontiguousarray(x.reshape(len(x), -1).T))} | more}
+
+
+def classes(rng: Random, n: int, d: int, levels: int) -> dict[str, Any]:
+    """Without levels the columns are numbers."""
+    data = table(rng.integers(levels, size=(n, d)) if levels else rows(rng, n, d))
+    return {"data": data, "column_families": dict.fromkeys(data["table"], "categorical" if levels else "normal")}
+
+
+def regression(rng: Random, n: int, d: int, levels: int = 0) -> dict[str, Any]:
+    text = {"kind": np.char.add("k", rng.integers(levels, size=n).astype(str))} if levels else {}
+    data = table(rows(rng, n, d), **text, y=rows(rng, n, 1))
+    return {"data": data, "columns": ["y"], "covariates": [*data["table"]][:-1]}
+
+
+def lines(count: int, names: list[str]) -> dict[str, Any]:
+    line = {"family": "normal", "weight": 1 / count, "variance": 1}
+    components = [line | {"coefficients": dict.fromkeys(["(intercept)", *names], k)} for k in range(count)]
+    return {"components": components, "columns": ["y"]}
+
+
+def fit(path: str = "/fit/mixture", accept: str = JSON, upload: str = JSON, **body: Any) -> Request:
+    return Request(path, {"time_limit": 2, **body}, accept, upload)
+
+
+def scored(rng: Random, n: int, d: int, count: int, include: str) -> Request:
+    return fit("/evaluate", model=model(rng, count, d), data=rows(rng, n, d), include=[include], fields=["labels"])
 
 
 NAMED: dict[str, Callable[[Random], Request]] = {
@@ -81,7 +128,70 @@ NAMED: dict[str, Callable[[Random], Request]] = {
     "quantiles": lambda rng: Request("/evaluate", {"model": model(rng, 1, 1), "probabilities": rng.random(300_000)}),
     "recovery": lambda rng: fit("/study/recovery", model=model(rng, 2, 2), n=1_000_000, replicates=2),
     "starts": lambda rng: fit("/study/sensitivity", data=rows(rng, 500, 30), components=3, random_starts=100),
+    "csv": lambda rng: fit(data=table(rows(rng, 1_000_000, 4)), components=2, upload=CSV),
+    "csv-of-digits": lambda rng: fit(
+        "/describe", data=table(rng.integers(9, size=(500_000, 20))), upload=CSV, time_limit=None
+    ),
+    "wide-csv": lambda rng: fit(data=table(rng.integers(9, size=(50, 20_000))), upload=CSV),
+    "wide-csv-picked": lambda rng: fit(data=table(rows(rng, 50, 20_000)), columns=["x7"], upload=CSV),
+    "small-groups": lambda rng: fit(
+        "/fit/batch",
+        data=table(rng.integers(9, size=2_000_000), g=rng.integers(9, size=2_000_000)),
+        group_by="g",
+        components=1,
+        upload=CSV,
+    ),
+    "wide-parquet": lambda rng: fit(data=table(rows(rng, 5, 20_000)), upload=PARQUET),
+    "parquet": lambda rng: fit(data=table(rng.integers(99, size=(1_000_000, 8))), components=2, upload=PARQUET),
+    "json-table": lambda rng: fit(data=table(rng.integers(99, size=(500_000, 8))), components=2),
+    "groups": lambda rng: fit(
+        "/fit/batch",
+        data=table(rows(rng, 1_000_000, 1), g=rng.integers(500, size=1_000_000)),
+        group_by="g",
+        components=1,
+        upload=CSV,
+    ),
+    "ranking": lambda rng: fit("/fit/distribution", data=rng.gamma(3, 2, 1_000_000).round(6), time_limit=8),
+    "ranking-intervals": lambda rng: fit("/fit/distribution", **incomplete(rng, 300_000, "truncated"), resolution=1e-3),
+    "classes": lambda rng: fit(**classes(rng, 300_000, 20, 5), components=4, include=["posteriors"], upload=PARQUET),
+    "many-levels": lambda rng: fit(**classes(rng, 30_000, 10, 90), components=3, time_limit=5, upload=CSV),
+    "many-classes": lambda rng: fit(**classes(rng, 20_000, 200, 0), components=40, time_limit=4, upload=PARQUET),
+    "class-errors": lambda rng: fit(**classes(rng, 3000, 30, 8), components=4, include=["standard_errors"]),
+    "regression": lambda rng: fit(**regression(rng, 500_000, 5), components=3, include=["labels"], upload=CSV),
+    "coded-regression": lambda rng: fit(**regression(rng, 100_000, 1, 300), components=2, time_limit=5, upload=CSV),
+    "coded-description": lambda rng: fit("/describe", **regression(rng, 100_000, 1, 300), upload=CSV, time_limit=None),
+    "wide-regression": lambda rng: fit(**regression(rng, 3000, 400), components=8, time_limit=5, upload=PARQUET),
+    "predictions": lambda rng: Request(
+        "/evaluate", {"model": lines(60, ["x0"]), "data": regression(rng, 300_000, 1)["data"], "fields": ["labels"]}
+    ),
+    "test": lambda rng: fit(data=rows(rng, 1_000_000, 2), components=200, include=["goodness_of_fit"], time_limit=5),
+    "line-test": lambda rng: fit(data=rows(rng, 2_000_000, 1), components=3, include=["goodness_of_fit"]),
+    "censored-test": lambda rng: fit(
+        **incomplete(rng, 300_000, "intervals"), components=2, include=["goodness_of_fit"]
+    ),
+    "count-test": lambda rng: fit(data=rows(rng, 100_000, 20), components=4, include=["count_test"], time_limit=4),
+    "profiles": lambda rng: fit(
+        data=rows(rng, 500_000, 1),
+        components=4,
+        include=["standard_errors", "thresholds"],
+        probabilities=rng.random(2000),
+    ),
+    "p-values": lambda rng: scored(rng, 500_000, 1, 50, "p_values"),
+    "row-p-values": lambda rng: scored(rng, 5000, 100, 20, "p_values"),
+    "drift": lambda rng: scored(rng, 1_000_000, 2, 200, "goodness_of_fit"),
 }
+REFUSED = ("wide-csv", "wide-parquet")
+LARGE: dict[str, Callable[[Random], Request]] = {
+    "large-shared-start": lambda rng: Request(
+        "/fit/batch", {"defaults": model(rng, 4, 100), "items": [{"data": [1, 2, 3]}] * 20_000}
+    ),
+    "large-test": lambda rng: fit(
+        data=rows(rng, 20_000_000, 1), components=3, include=["goodness_of_fit"], time_limit=10
+    ),
+    "large-table": lambda rng: fit(data=rows(rng, 5, 700), components=1, covariance_type="diagonal", accept=PARQUET),
+    "large-truncated": lambda rng: fit(**incomplete(rng, 5_000_000, "truncated"), components=2, time_limit=10),
+}
+"""They take gigabytes, and run only when named."""
 
 
 def drawn(rng: Random) -> Request:
@@ -96,7 +206,35 @@ def drawn(rng: Random) -> Request:
     data = incomplete(rng, n, kind) if d == 1 else {"data": rows(rng, n, d, pick(0, 0, 0.05))}
     extras = pick([], ["standard_errors"], *[["posteriors"], ["labels", "trace"]] * (accept == JSON))
     options = {"components": pick(count, None), "covariance_type": pick(None, "full", "diagonal", "VVE")}
-    match pick("mixture", "mixture", "normal", "batch", "sensitivity", "recovery", "simulate", "evaluate", "plot"):
+    upload, asked = pick(JSON, CSV, PARQUET), pick("goodness_of_fit", "count_test", "parameter_covariance")
+    match pick(
+        "upload",
+        "classes",
+        "regression",
+        "ranking",
+        "tested",
+        "scored",
+        "mixture",
+        "mixture",
+        "normal",
+        "batch",
+        "sensitivity",
+        "recovery",
+        "simulate",
+        "evaluate",
+        "plot",
+    ):
+        case "upload":
+            return fit(data=table(rows(rng, n, d)), **options, accept=accept, upload=upload)
+        case "classes" | "regression" as route:
+            made = (classes if route == "classes" else regression)(rng, n, d, pick(0, 2, 6))
+            return fit(**made, components=options["components"], include=extras, accept=accept, upload=upload)
+        case "ranking":
+            return fit("/fit/distribution", **incomplete(rng, n, kind), probabilities=[0.01, 0.5], accept=accept)
+        case "tested":
+            return fit(**data, **options, include=[asked, "standard_errors"], probabilities=[0.9] if d == 1 else None)
+        case "scored":
+            return scored(rng, n, d, count, pick("p_values", "goodness_of_fit"))
         case "mixture":
             return fit(**data, **options, include=extras, accept=accept)
         case "normal":
@@ -121,9 +259,9 @@ def _resident(field: str) -> int:
 
 async def measure(app: Any, request: Request) -> tuple[int, int, int]:
     """The status, the growth of the process at its peak, and the most that was reserved."""
-    body, memory = orjson.dumps(request.body, option=orjson.OPT_SERIALIZE_NUMPY), app.state.service.admission.memory
-    headers = {"content-type": JSON, "accept": request.accept, "content-length": str(len(body))}
-    scope = {"type": "http", "method": "POST", "path": request.path, "query_string": b"", "root_path": ""}
+    (body, query), memory = request.encoded(), app.state.service.admission.memory
+    headers = {"content-type": request.upload, "accept": request.accept, "content-length": str(len(body))}
+    scope = {"type": "http", "method": "POST", "path": request.path, "query_string": query, "root_path": ""}
     scope["headers"] = [(name.encode(), value.encode()) for name, value in headers.items()]  # type: ignore[assignment]
     firsts, status, memory.most_reserved = iter(range(0, len(body), 1 << 16)), [], 0
 
@@ -152,6 +290,9 @@ def _first_uses(rng: Random) -> Iterator[Request]:
         yield fit(data=rows(rng, 200, 2), components=2, include=["standard_errors"], accept=accept)
     yield Request("/evaluate", {"model": model(rng, 2, 1), "probabilities": [0.5]})
     yield Request("/plot", {"model": model(rng, 2, 2)}, PNG)
+    for upload in (CSV, PARQUET):
+        yield fit(**regression(rng, 200, 1, 2), components=2, upload=upload)
+    yield fit(data=rows(rng, 50, 1), components=1, include=["goodness_of_fit", "standard_errors"], probabilities=[0.5])
     yield fit("/study/recovery", model=model(rng, 2, 1), n=50, replicates=2)
 
 
@@ -161,11 +302,12 @@ async def check(names: list[str], seed: int, draws: int) -> bool:
     app.state.service.is_warm = True
     for request in _first_uses(np.random.default_rng(seed)):
         await measure(app, request)
-    makers = {name: NAMED[name] for name in names} | {f"draw {index}": drawn for index in range(draws)}
+    makers = {name: (NAMED | LARGE)[name] for name in names} | {f"draw {index}": drawn for index in range(draws)}
     for index, (name, make) in enumerate(makers.items()):
         request, began = make(np.random.default_rng([seed, index])), time.process_time()
         status, peak, reserved = await measure(app, request)
-        is_fine = status < 500 and peak <= reserved + SLACK
+        # A refusal measures little, so a named request must be served unless it is meant to be refused.
+        is_fine = status < (400 if name in NAMED and name not in REFUSED else 500) and peak <= reserved + SLACK
         holds &= is_fine
         figures = f"{status}, took {peak / 1e6:.0f} MB of {reserved / 1e6:.0f}, {time.process_time() - began:.1f} s"
         print(f"{'ok  ' if is_fine else 'OVER'} {name} {request.path} as {request.accept}: {figures}", flush=True)
@@ -174,7 +316,11 @@ async def check(names: list[str], seed: int, draws: int) -> bool:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"of {', '.join(NAMED)}; all unless any is named, or --draws is given")
+    parser.add_argument(
+        "names",
+        nargs="*",
+        help=f"of {', '.join(NAMED | LARGE)}; all but the large ones unless any is named, or --draws is given",
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--draws", type=int)
     asked = parser.parse_args()

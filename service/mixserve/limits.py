@@ -123,6 +123,13 @@ def _table_bytes(design: Design, n: int, count: int, options: FitOptions) -> int
     )
 
 
+def _component_numbers(d: int, design: Design | None) -> int:
+    """What one thread holds for one component: its sums, which take a register each, and a run's copies of theta."""
+    if isinstance(design, Classes):
+        return 300 * design.dimensions
+    return (12 if design else 40) * d * d  # a regression's theta has no matrix
+
+
 def check_fit(
     shape: tuple[int, int],
     count: int,
@@ -144,7 +151,7 @@ def check_fit(
     if "parameter_covariance" in extras:
         listed += min(count * (d + 1) * (d + 3) // 2, MOST_PARAMETERS + count * d * d) ** 2
     check_response(per_observation + listed, settings, "/include")
-    working = 8 * (_DATA_COPIES * n * d + settings.threads * 40 * count * d * d)
+    working = 8 * (_DATA_COPIES * n * d + settings.threads * count * _component_numbers(d, design))
     working += n * row_bytes(data, options.resolution) + 8 * 4 * min(n, 2 * policy.MOST_SAMPLE) * (
         d + 8 * settings.threads
     )

@@ -185,7 +185,7 @@ def evaluate(request: requests.EvaluateRequest, context: Context) -> Result:
     values = n * (count * ("posteriors" in fields) + min(len(fields), 6))
     at_levels = 0 if request.probabilities is None else 2 * len(request.probabilities)
     check_response(values + at_levels, settings, "/data")
-    held = n * (count * bool(window or design_of(model) or "posteriors" in fields) + 6 + 4 * dimensions)
+    held = n * (count * bool(window or "posteriors" in fields) + 6 + 4 * dimensions)
     context.reserve(
         9 * (held + 13 * at_levels)
         + model_bytes(count, width, settings)
