@@ -103,7 +103,7 @@ def _find(task: FitTask, may_salvage: bool = False) -> _Found:
         leader = selection.winner if selection and selection.tried else None
         if not (may_salvage and task.clock.was_late(error) and (search := leader.search if leader else search)):
             raise
-        fit = salvage(task, search, leader and leader.fit)
+        fit = salvage(task, search, leader.fit if leader else None)
     return _Found(_possible(fit), search, selection)
 
 

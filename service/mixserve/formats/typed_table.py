@@ -129,7 +129,7 @@ class TypedTable:
         control: Control,
     ) -> None:
         """`numbers` and `labels` hold the first fields of each column, up to its role."""
-        used = sorted({column[0] for column in (*numbers, *labels)})
+        used = sorted({own[0] for own in numbers} | {own[0] for own in labels})
         batches = source.batches(used)
         self.nbytes = _COLUMN_BYTES * len(source.names) + source.max_rows * (
             _NUMBER_BYTES * len(numbers) + _LABEL_BYTES * len(labels)

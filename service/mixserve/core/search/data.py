@@ -1,5 +1,6 @@
 """The sample that a search runs on, laid out for the kernels."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,10 @@ from mixserve.core.data.summary import Summary
 from mixserve.core.data.thinning import Sample
 from mixserve.core.dirt import Body
 from mixserve.core.search.points import EITHER, STRAY, TILED_FROM, Points, PointSizes
+
+Check = Callable[[], None] | None
+"""For wide data, which take seconds to lay out. It may end the work by raising."""
+_ROWS_BETWEEN_CHECKS = 2048
 
 
 def _principal_axes(summary: Summary) -> tuple[Floats, Floats]:
@@ -39,14 +44,16 @@ def _in_tiles(sample: Sample, summary: Summary) -> Sample:
 
 
 class SearchData:
-    def __init__(self, sample: Sample, summary: Summary, scoring: Scoring, n: float, body: Body | None) -> None:
+    def __init__(
+        self, sample: Sample, summary: Summary, scoring: Scoring, n: float, body: Body | None, check: Check = None
+    ) -> None:
         """`summary` is that of the data's body, and n the weight of them all."""
         self._summary, self._scoring = summary, scoring
         self.sample = sample = _in_tiles(sample, summary)
         seen, d = [shard for shard in sample.shards if shard.kind != WINDOWS], summary.dimensions  # windows come last
         self.evidence_n = sum(map(Shard.total_weight, sample.evidence[: len(seen)])) if sample.noise else n
         self.size = sum([shard.size for shard in seen])
-        self.lay_out(sample.shards, summary, summary.spread, summary.dimensions == 1)
+        self.lay_out(sample.shards, summary, summary.spread, summary.dimensions == 1, check)
         first = 0
         for shard in seen if scoring.discrete else ():
             sides = self.points.view("sides")[first : (first := first + shard.size)]
@@ -55,7 +62,7 @@ class SearchData:
         if body:
             self.points.view("sides")[body.is_stray(self.points.view("values").reshape(d, -1))] = STRAY
 
-    def lay_out(self, places: Shards, summary: Summary, spread: Floats, is_sorted: bool) -> None:
+    def lay_out(self, places: Shards, summary: Summary, spread: Floats, is_sorted: bool, check: Check) -> None:
         """`places` are parallel to the sample's shards, and the summary is theirs."""
         sample, d, count = self.sample, summary.dimensions, sum([shard.kind != WINDOWS for shard in places])
         self.points = points = Points.allocate(PointSizes(-(-self.size // BLOCK) * BLOCK, d, count))
@@ -64,7 +71,14 @@ class SearchData:
         if not is_sorted:
             (variances, axes), standardized = _principal_axes(summary), points.view("standardized").reshape(d, -1)
             axes = axes * (spread / summary.spread)[:, None]
-            points.view("evened")[:] = ((axes / np.sqrt(variances)).T @ standardized).ravel()
+            turn, evened = (axes / np.sqrt(variances)).T, points.view("evened").reshape(d, -1)
+            if not check:
+                evened[:] = turn @ standardized
+                return
+            for first in range(0, evened.shape[1], _ROWS_BETWEEN_CHECKS):
+                check()
+                rows = slice(first, first + _ROWS_BETWEEN_CHECKS)
+                evened[:, rows] = turn @ standardized[:, rows]
 
     def part(self, is_kept: Booleans) -> "SearchData":
         """Of rows in several dimensions."""

@@ -195,6 +195,7 @@ def _improve(search: Search, untangles: bool = False) -> _Survey | None:
     """Improve on the search's best while local moves do. Returns the survey of where that ends."""
     with suppress(TimeoutError):
         while fit := search.best:
+            search.keep_for_salvage(fit)
             survey = _Survey(search, fit)
             for plans in filter(None, survey.rounds(untangles)):
                 search.play(plans)

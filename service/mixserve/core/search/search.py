@@ -10,7 +10,7 @@ import numpy as np
 from mixserve.core import policy
 from mixserve.core.arrays import Floats
 from mixserve.core.components.family import LOWEST
-from mixserve.core.em.clock import Clock
+from mixserve.core.em.clock import Clock, Reached
 from mixserve.core.em.run import Rules
 from mixserve.core.em.runner import rules_for
 from mixserve.core.lazy import lazy
@@ -101,6 +101,11 @@ class Search:
         trials = min(self.record.starts, policy.LARGEST_ROUND) + self.record.kept + 1
         touched = min(16 * self._sizes.size * trials + _PAGES_OF_TRIALS, self.record.memory.nbytes)
         return int(touched + 8 * self._sizes.size * _COPIES_IN_MODEL)
+
+    def keep_for_salvage(self, fit: Fit) -> None:
+        """For a search that only prepares another's start, and would be lost with the alarm."""
+        if self._clock.is_armed and fit.log_likelihood > -math.inf:
+            self._clock.reached = Reached(self.spec, fit.theta, fit.log_likelihood, 0, [])
 
     def given_plans(self) -> list[Plan]:
         """The caller's start. Where it leaves parameters open, several completions of it."""

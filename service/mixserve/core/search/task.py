@@ -24,7 +24,7 @@ from mixserve.core.model.spec import Facts, ModelSpec, spec_of_model
 from mixserve.core.options import CovarianceType, FitOptions, code_of
 from mixserve.core.results import Result
 from mixserve.core.search.covariances import covariance_type_for, shrinkage_for
-from mixserve.core.search.data import SearchData
+from mixserve.core.search.data import Check, SearchData
 from mixserve.core.search.fit import Fit
 from mixserve.core.search.rare import with_rare_rows
 from mixserve.core.search.screening import Screening
@@ -59,10 +59,12 @@ class FitTask:
             self._screening = Screening(source, self._sample_rows)
         self.allow_for(self._screening.dirt if self._screening else CLEAN)
 
-    def _check_time(self, dimensions: int) -> None:
-        """Between the steps that make wide data ready, each of which takes as long as a pass and cannot be halted."""
-        if dimensions > policy.WIDE and self.source.inline:
-            self.clock.check_grace()
+    def _check_time(self, dimensions: int) -> Check:
+        """Between the steps that make wide data ready, each of which takes as long as a pass. Returns the check."""
+        if dimensions <= policy.WIDE:
+            return None
+        (check := self.clock.check_grace if self.source.inline else self.clock.control.check)()
+        return check
 
     @property
     def may_add_background(self) -> bool:
@@ -157,9 +159,9 @@ class FitTask:
         return ModelSpec(members, covariance_type, self._facts_by_form[code_of(covariance_type)[2] != "I"])
 
     def _laid_out(self, sample: Sample) -> SearchData:
-        self._check_time(self.summary.dimensions)
+        check = self._check_time(self.summary.dimensions)
         body = self.dirt.body if len(self.entries) > len(self.asked) else None
-        return SearchData(sample, self.body, self.source.scoring, self.summary.n, body)
+        return SearchData(sample, self.body, self.source.scoring, self.summary.n, body, check)
 
     @lazy
     def search_data(self) -> SearchData:

@@ -25,7 +25,7 @@ from mixserve.core.model.labels import with_room_for
 from mixserve.core.model.spec import Facts, ModelSpec
 from mixserve.core.options import FitOptions
 from mixserve.core.results import Result
-from mixserve.core.search.data import SearchData
+from mixserve.core.search.data import Check, SearchData
 from mixserve.core.search.fit import Fit
 from mixserve.core.search.points import STRAY
 from mixserve.core.search.task import FitTask
@@ -55,13 +55,15 @@ def _check_options(options: FitOptions, kind: Kind) -> None:
 class _Embedded(SearchData):
     """A sample of a table, whose points are not its cells."""
 
-    def __init__(self, sample: Sample, kind: Kind, entries: Sequence[Entry], n: float, strays: Booleans) -> None:
+    def __init__(
+        self, sample: Sample, kind: Kind, entries: Sequence[Entry], n: float, strays: Booleans, check: Check
+    ) -> None:
         places = Shards([shard.like(kind.points(entries, shard.columns), shard.weights) for shard in sample.shards])
         whole = join(places)
         self.summary = seen = summary_of(whole.take(~strays))
         self.sample, self.size = sample, len(whole)
         self.evidence_n = sum(map(Shard.total_weight, sample.evidence)) if sample.noise else n
-        self.lay_out(places, seen, kind.spreads(seen.spread), False)
+        self.lay_out(places, seen, kind.spreads(seen.spread), False, check)
         self.points.view("sides")[: self.size][strays] = STRAY
 
 
@@ -80,10 +82,8 @@ class TableTask(FitTask):
         with clock.stopped():  # a server that has just started may still be compiling
             warm_up()
         source.score_by([], [EVERYWHERE], 0.0, self._most == 1)
-        self._check_time(kind.design.dimensions)
         self.search_data = embedded = self._embed()
         self.rival_work = policy.NOISY_RIVAL_WORK if embedded.sample.noise else policy.MOST_WORK
-        self._check_time(kind.design.dimensions)
         points, largest = embedded.summary, max(self.summary.maximum)
         self.facts = Facts(points.scale, self.summary.n, 0.0, largest, means=points.mean, halts=clock.halts)
         self.shrink_towards(points.scale)
@@ -102,15 +102,16 @@ class TableTask(FitTask):
         """It also adds any background."""
         numbers = self._most * (self.kind.design.dimensions + 4)
         rows = min(max(policy.LEAST_SAMPLE, policy.TABLE_SAMPLE_PER_NUMBER * numbers), policy.MOST_TABLE_SAMPLE)
-        sample, labels = self.source.sample(rows, self._most == 1), self.summary.labels
-        strays = np.zeros(sum(map(len, sample.shards)), bool)
+        sample, labels, strays = self.source.sample(rows, self._most == 1), self.summary.labels, None
         if self.options.robust and self.options.search == "global" and self._most > 1 and labels <= {UNKNOWN}:
             added, strays = self.kind.background(self.asked, self.summary, join(sample.shards).columns)
             self.entries = self.asked + added
-        return _Embedded(sample, self.kind, self.entries, self.summary.n, strays)
+        return self._laid_out(sample, strays)
 
-    def _laid_out(self, sample: Sample) -> SearchData:
-        return _Embedded(sample, self.kind, self.entries, self.summary.n, np.zeros(sum(map(len, sample.shards)), bool))
+    def _laid_out(self, sample: Sample, strays: Booleans | None = None) -> _Embedded:
+        strays = np.zeros(sum(map(len, sample.shards)), bool) if strays is None else strays
+        check = self._check_time(self.kind.design.dimensions)
+        return _Embedded(sample, self.kind, self.entries, self.summary.n, strays, check)
 
     def read_back(self, model: Result) -> tuple[ModelSpec, Floats]:
         return TableModel.read(model | self.kind.model_fields(), self.kind.design).spec(
