@@ -10,7 +10,17 @@ import pytest
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads the peak from /proc.")
 def test_peaks_stay_within_reservations():
     """A few of the cases of `make peaks`, in a process that has freed nothing for them to reuse."""
-    cases = ["shared-start", "wide-table", "truncated", "wide-model", "--draws", "4"]
+    cases = [
+        "shared-start",
+        "wide-table",
+        "truncated",
+        "wide-model",
+        "wide-csv",
+        "groups",
+        "predictions",
+        "--draws",
+        "4",
+    ]
     done = subprocess.run([sys.executable, "-m", "benchmarks.peaks", *cases], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -2,12 +2,14 @@
 
 import json
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mixserve.core.control import Control
 from mixserve.formats import json_arrays
 from mixserve.formats.errors import TooLarge, Unreadable
 from mixserve.formats.json_reader import MAX_STRUCTURE, read_json
@@ -152,3 +154,16 @@ def test_no_number_becomes_an_object():
     tracemalloc.stop()
     assert array.shape == (1_000_000,)
     assert peak < 4 * len(body) + 2_000_000
+
+
+@pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
+def test_without_simdjson_no_row_becomes_a_list(monkeypatch, separators):
+    """As on Python 3.14, where a list for each row made rows four times as slow."""
+    rows, parsed, loads = np.arange(3000.0).reshape(-1, 3), [], json_arrays.orjson.loads
+    spy = SimpleNamespace(loads=lambda text: parsed.append(loads(text)) or parsed[-1])
+    monkeypatch.setattr(json_arrays, "HAS_SIMDJSON", False)
+    monkeypatch.setattr(json_arrays, "PIECE", 4096)
+    monkeypatch.setattr(json_arrays, "orjson", spy)
+    text = json.dumps(rows.tolist(), separators=separators).encode()
+    assert (np.asarray(json_arrays.ArrayText(text, 0, len(text), Control())) == rows).all()
+    assert {len(lists) for lists in parsed} == {1}

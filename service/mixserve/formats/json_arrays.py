@@ -93,8 +93,11 @@ def _flat_by_simdjson(piece: bytes | bytearray, width: int | None) -> bytes:
 def _flat_by_orjson(piece: bytes | bytearray, width: int | None) -> bytes:
     if b"t" in piece or b"f" in piece:  # true and false would pass for 1 and 0
         raise TypeError
-    items = orjson.loads(piece)
-    cells = items if width is None else list(chain.from_iterable(items))
+    if width is None:
+        cells = orjson.loads(piece)
+    else:  # rows are joined first, since a list for each costs more than its numbers
+        rows = orjson.loads(piece.replace(b"], [" if b"], [" in piece[:4096] else b"],[", b","))
+        cells = rows[0] if len(rows) == 1 else list(chain.from_iterable(rows))
     return struct.pack(f"{len(cells)}d", *cells)
 
 
