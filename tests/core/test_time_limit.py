@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from mixserve import core
 from mixserve.core import policy
@@ -81,6 +82,8 @@ PERHAPS_REFUSED = {
 def _cpu_time(monkeypatch):
     core.warm_up()
     cpu_clock.install(monkeypatch.setattr)
+    with threadpool_limits(1):  # as in the server. On a busy machine, the BLAS's threads spin while they wait
+        yield
 
 
 @contextmanager

@@ -47,7 +47,7 @@ class Clock:
         """Kept only while the alarm is set."""
 
     def overdue(self) -> Overdue:
-        detail = f"time_limit, {self._time_limit:g} s, ran out before a first fit of these data was found."
+        detail = f"time_limit, {self._time_limit:g} s, is too short for a first fit of these data."
         return Overdue(f"{detail} Raise it, or use fewer rows, columns or components.", "/time_limit")
 
     def check(self) -> None:
