@@ -123,6 +123,7 @@ NAMED: dict[str, Callable[[Random], Request]] = {
     "posteriors": lambda rng: fit(data=rows(rng, 200_000, 2), components=40, include=["posteriors"]),
     "errors": lambda rng: fit(data=rows(rng, 3000, 26), components=4, include=["standard_errors"]),
     "wide-choice": lambda rng: fit(data=rows(rng, 2000, 100), time_limit=4),
+    "many-trials": lambda rng: fit(data=rows(rng, 133, 150), components=2, covariance_type="VVE"),
     "wide-rows": lambda rng: fit(data=rows(rng, 10_000, 200, 0.01), components=2, covariance_type="diagonal"),
     "wide-model": lambda rng: Request("/evaluate", {"model": model(rng, 8, 400), "data": rows(rng, 100, 400)}),
     "quantiles": lambda rng: Request("/evaluate", {"model": model(rng, 1, 1), "probabilities": rng.random(300_000)}),

@@ -26,6 +26,11 @@ _STAND_IN_BYTES, _STAND_IN_ROWS = 140_000_000, 1 << 17
 """The most that the points behind `p_values` take, unless many components each need their least; and their number."""
 _CANDIDATES, _ANSWER_VALUES = 20, 6
 """In a ranking of families; and the numbers that answer one probability."""
+_UNCOUNTED_COORDINATES, _UNCOUNTED_BYTES = 500, 5000
+"""A choice reserves for its large candidates as it goes. The others are of at most that size, and six diagonal types
+of them keep so much for each coordinate."""
+_TRIALS_BYTES = 300_000_000
+"""A search keeps each trial's start and end. Where these are so large, its budget of work allows only a few."""
 _DATA_COPIES = 6
 """As given, by column, sorted or grouped by gaps, the weights of ties, and what making these takes."""
 _MOST_COLUMNS = 100_000
@@ -152,9 +157,12 @@ def check_fit(
         listed += min(count * (d + 1) * (d + 3) // 2, MOST_PARAMETERS + count * d * d) ** 2
     check_response(per_observation + listed, settings, "/include")
     working = 8 * (_DATA_COPIES * n * d + settings.threads * count * _component_numbers(d, design))
-    working += n * row_bytes(data, options.resolution) + 8 * 4 * min(n, 2 * policy.MOST_SAMPLE) * (
-        d + 8 * settings.threads
-    )
+    searched = min(n, 2 * (policy.MOST_TABLE_SAMPLE if design else policy.MOST_SAMPLE))
+    working += n * row_bytes(data, options.resolution) + 8 * 4 * searched * (d + 8 * settings.threads)
+    if not design:
+        working += min(16 * count * d * d * (policy.LARGEST_ROUND + policy.KEPT_OPTIMA), _TRIALS_BYTES)
+    if d > 1 and not design and options.covariance_type in (None, "auto"):
+        working += count * min(2 * count * d, _UNCOUNTED_COORDINATES) * _UNCOUNTED_BYTES
     if "goodness_of_fit" in extras or "count_test" in extras:
         working += _test_bytes(shape, count, settings)
     if design:

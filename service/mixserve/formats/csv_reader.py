@@ -46,11 +46,11 @@ def read_rows(
     """Reads whole lines from below the header, of which the first is `line`."""
     source = _CsvSource(body, layout, roles, line, control or Control())
     try:
-        table = assemble(source, roles)
+        table = assemble(source, roles, control)
     except _OtherNotation:
         if roles.decimal or not source.adopt_notation():
             raise
-        table = assemble(source, roles)
+        table = assemble(source, roles, control)
     source.refuse_thousands_points()
     if source.labels and roles.skip_rows != []:
         source.check_summaries(table, ends_file)

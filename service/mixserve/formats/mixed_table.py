@@ -137,8 +137,8 @@ class MixedTable:
                 settle_infinities(column, own_role, self.source.place)
 
     def new_cells(self, columns: int) -> Floats:
-        """Ones, stored by column. Coding a category takes as much again for a moment."""
-        self._control.reserve_more(self.typed.nbytes + 2 * 8 * columns * self.typed.rows)
+        """Ones, stored by column. Coding a category takes a little more than that again for a moment."""
+        self._control.reserve_more(self.typed.nbytes + (8 + 10) * columns * self.typed.rows)
         return np.ones((columns, self.typed.rows))
 
     def labels_in(self, role: str) -> list[LabelColumn]:
