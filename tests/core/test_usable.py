@@ -48,6 +48,7 @@ options = st.builds(
     robust=st.booleans(),
     standardize=st.sampled_from([None, False, True]),
     time_limit=st.sampled_from([1e-4, 0.2]),
+    resolution=st.sampled_from([None, None, 0, 0.5]),
     include=st.sampled_from([[], ["standard_errors"], ["posteriors", "trace"]]),
 )
 
@@ -86,6 +87,39 @@ def test_a_model_is_usable_or_refused(problem, options):
     except InputError:
         return
     check_usable(problem[0], result)
+
+
+def recorded(rng, n, form):
+    x = rng.gamma(4, 1.5, n).round(rng.choice([0, 1, 9]))
+    return {
+        "plain": Data(x),
+        "censored": Data(lower=np.minimum(x, 8), upper=np.where(x > 8, np.inf, x)),
+        "binned": Data(lower=np.floor(x), upper=np.floor(x) + 1),
+        "truncated": Data(x, truncation_lower=x / 2 - 0.1),
+        "labelled": Data(x, known_labels=np.r_[0, np.full(n - 1, np.nan)]),
+    }[form]
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(
+    st.integers(0, 999),
+    st.sampled_from([4, 12, 70]),
+    st.sampled_from(["plain", "censored", "binned", "truncated", "labelled"]),
+    st.none()
+    | st.lists(st.builds(dict.__or__, st.sampled_from(LINE_ENTRIES), st.sampled_from(COUNTS)), min_size=1, max_size=2),
+    options,
+)
+def test_so_is_a_model_of_incomplete_data_and_each_of_a_ranking(seed, n, form, components, options):
+    data = recorded(np.random.default_rng(seed), n, form)
+    try:
+        result = (
+            core.fit_mixture(data, components, options) if components else core.fit_distribution(data, None, options)
+        )
+    except InputError:
+        return
+    check_usable(data, result)
+    for candidate in () if components else result["candidates"]:
+        check_usable(data, {**candidate, "resolution": result["resolution"]})
 
 
 def test_a_collapsed_covariance_is_usable():
