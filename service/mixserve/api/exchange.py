@@ -34,7 +34,8 @@ class Call:
     def answer(self, result: Mapping[str, Any], as_table: Callable[[Any], Iterable[Any]]) -> Answer:
         if self.media_type == JSON:
             return Answer(write_json(result), JSON)
-        self.context.reserve(check_table(*table_shape(result)))
+        # It comes on top of the work's memory, since PyArrow cannot reuse what NumPy has freed.
+        self.context.control.reserve_more(check_table(*table_shape(result)))
         return Answer(write_table(as_table(result), self.media_type), self.media_type)
 
 
