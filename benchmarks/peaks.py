@@ -115,6 +115,7 @@ NAMED: dict[str, Callable[[Random], Request]] = {
         "/fit/batch", {"defaults": model(rng, 4, 100), "items": [{"data": [1, 2, 3]}] * 5000}
     ),
     "wide-table": lambda rng: fit(data=rows(rng, 5, 150), components=1, covariance_type="diagonal", accept=PARQUET),
+    "wide-fit-table": lambda rng: fit(data=rows(rng, 1333, 150), components=5, covariance_type="full", accept=CSV),
     "wide-draws": lambda rng: Request("/simulate", {"model": model(rng, 1, 1000), "n": 20_000}, PARQUET),
     "truncated": lambda rng: fit(**incomplete(rng, 1_000_000, "truncated"), components=2),
     "intervals": lambda rng: fit(**incomplete(rng, 1_000_000, "intervals"), components=2),

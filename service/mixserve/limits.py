@@ -30,7 +30,7 @@ _UNCOUNTED_COORDINATES, _UNCOUNTED_BYTES = 500, 5000
 """A choice reserves for its large candidates as it goes. The others are of at most that size, and six diagonal types
 of them keep so much for each coordinate."""
 _TRIALS_BYTES = 300_000_000
-"""A search keeps each trial's start and end. Where these are so large, its budget of work allows only a few."""
+"""A search keeps each trial's start and end, and a regrouping has two searches. Where these are so large, its budget of work allows only a few."""
 _DATA_COPIES = 6
 """As given, by column, sorted or grouped by gaps, the weights of ties, and what making these takes."""
 _MOST_COLUMNS = 100_000
@@ -160,7 +160,7 @@ def check_fit(
     searched = min(n, 2 * (policy.MOST_TABLE_SAMPLE if design else policy.MOST_SAMPLE))
     working += n * row_bytes(data, options.resolution) + 8 * 4 * searched * (d + 8 * settings.threads)
     if not design:
-        working += min(16 * count * d * d * (policy.LARGEST_ROUND + policy.KEPT_OPTIMA), _TRIALS_BYTES)
+        working += min(16 * count * d * d * (2 * policy.LARGEST_ROUND + policy.KEPT_OPTIMA), _TRIALS_BYTES)
     if d > 1 and not design and options.covariance_type in (None, "auto"):
         working += count * min(2 * count * d, _UNCOUNTED_COORDINATES) * _UNCOUNTED_BYTES
     if "goodness_of_fit" in extras or "count_test" in extras:
