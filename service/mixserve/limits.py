@@ -30,7 +30,8 @@ _UNCOUNTED_COORDINATES, _UNCOUNTED_BYTES = 500, 5000
 """A choice reserves for its large candidates as it goes. The others are of at most that size, and six diagonal types
 of them keep so much for each coordinate."""
 _TRIALS_BYTES = 300_000_000
-"""A search keeps each trial's start and end, and a regrouping has two searches. Where these are so large, its budget of work allows only a few."""
+"""A search keeps each trial's start and end, and a regrouping has two searches. Where these are so large, its
+budget of work allows only a few."""
 _DATA_COPIES = 6
 """As given, by column, sorted or grouped by gaps, the weights of ties, and what making these takes."""
 _MOST_COLUMNS = 100_000
