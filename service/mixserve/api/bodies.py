@@ -94,6 +94,8 @@ class Body:
 
     def parse(self, schema: type[intake.Request], job: Job) -> intake.Request:
         """Blocks, so call it on a thread."""
+        job.reserve(job.held)  # a table's reader adds to what the body holds
+        job.control.reserve_more = job.reserve_more
         content, media_type, settings = self.content, self._media_type, self._settings
         if len(content) > SMALL_BODY:  # only small ones are ever read again
             self.content = bytearray()

@@ -39,7 +39,8 @@ class Call:
     def answer(self, result: Mapping[str, Any], as_table: Callable[[Any], Iterable[Any]]) -> Answer:
         if self.media_type == JSON:
             return Answer(write_json(result), JSON)
-        self.context.reserve(check_table(*table_shape(result)))
+        # It comes on top of the work's memory, since PyArrow cannot reuse what NumPy has freed.
+        self.context.control.reserve_more(check_table(*table_shape(result)))
         return Answer(write_table(as_table(result), self.media_type), self.media_type)
 
 
@@ -62,7 +63,6 @@ class Work:
         self, request: Schema, body: Body, media_type: str, job: Job, settings: Settings, count: Callable[[Fits], None]
     ) -> Answer:
         context = Context(settings, job.control, lambda size: job.reserve(size + body.size))
-        job.control.reserve_more = job.reserve_more
         try:
             return self.handler(request, Call(context, media_type, count))
         finally:

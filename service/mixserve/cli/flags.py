@@ -56,7 +56,7 @@ def _settings(option: Option) -> dict[str, Any]:
 
 def _help(option: Option) -> str:
     words = [option.description.replace("`", "")]
-    if option.choices:
+    if option.choices and option.kind != "other":
         words.append(f"{'Any' if option.is_list else 'One'} of: {' '.join(map(str, option.choices))}")
     if option.is_list and option.kind == "text":
         words.append("Repeat it for more.")

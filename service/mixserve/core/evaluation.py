@@ -65,14 +65,15 @@ def _classify_within(model: Truncated, given: Shard, resolution: float) -> tuple
 
 
 def _scores(intake: Intake, log_density: Floats, labels: Any, posteriors: Floats) -> Result:
-    given = intake.given
+    given, possible, known = intake.given, labels >= 0, intake.known()
+    blank = np.empty(0, int) if known.all() else np.flatnonzero(~known & possible)
+    log_density[blank] = 0.0  # a fit leaves such a row out, with any label that it has
     counted = (
         log_density if given.weights is None else given.weights[given.weights > 0] * log_density[given.weights > 0]
     )
     with np.errstate(over="ignore"):
-        total, possible = float(counted.sum()), labels >= 0
-    if not (known := intake.known()).all():
-        log_density[~known & possible] = np.nan  # 0 would be the most typical of all
+        total = float(counted.sum())
+    log_density[blank] = np.nan  # 0 would be the most typical of all
     return Result(
         possible=possible, log_density=log_density, posteriors=posteriors, labels=labels, log_likelihood=total
     )
@@ -137,7 +138,8 @@ def evaluate(
         unsuited = {"probabilities": probabilities is not None, "resolution": resolution, "include": include}
         for name in (name for name, is_given in {**unsuited, "truncation": window}.items() if is_given):
             raise InputError(f"{name} is not for latent classes or regressions. Leave it out.", f"/{name}")
-        intake, scores, more = evaluate_table(model, None if data is None else as_data(data), control or Control())
+        rows = None if data is None else as_data(data)
+        intake, scores, more = evaluate_table(model, rows, control or Control(), "posteriors" in fields)
         return _only(_scores(intake, *scores) | more, fields)
     control = control or Control()
     whole, found = Distribution(*spec_of_model(read_model(model), control.cancellation), control), Result()

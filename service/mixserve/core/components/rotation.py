@@ -15,12 +15,11 @@ from mixserve.core.compile.linear import (
     copy,
     dot,
     fill,
-    multiply,
     padded,
     triangle_size,
 )
 from mixserve.core.compile.target import LANES
-from mixserve.core.compile.vector import absolute, load, maximum, splat, sqrt, store
+from mixserve.core.compile.vector import absolute, load, maximum, minimum, splat, sqrt, store
 from mixserve.core.compile.workspace import array, initially, scratch
 from mixserve.core.components.component import Role
 from mixserve.core.components.covariance import Covariance
@@ -89,6 +88,20 @@ class RotatedCovariance(Covariance):
             copy(matrix + i * self.width, out + i * self.dimensions, self.dimensions)
 
     @kernel
+    def _multiply(self, left: Doubles, down: int, across: int, right: Doubles, out: Doubles) -> None:
+        """Entry (i, m) of the left lies at i·down + m·across."""
+        d, width = self.dimensions, self.width
+        for first in range(0, width, LANES):
+            for i in range(0, self.rows_to_do(), 2):  # two rows at a time share their loads
+                following, upper, lower = minimum(i + 1, d - 1), splat(0.0), splat(0.0)
+                for m in range(d):
+                    row = load(right, m * width + first)
+                    upper += left[i * down + m * across] * row
+                    lower += left[following * down + m * across] * row
+                store(out, i * width + first, upper)
+                store(out, following * width + first, lower)
+
+    @kernel
     def factorize(self, factor: Doubles) -> None:
         """By Cholesky's method on the precision, from its last row up."""
         d, width, precision = self.dimensions, self.width, self.product
@@ -96,10 +109,10 @@ class RotatedCovariance(Covariance):
         for m in range(d):
             for at in range(m * width, (m + 1) * width, LANES):
                 store(self.angles, at, load(self.rows, at) * (1 / self.variances[m]))
-        multiply(self.rows, 1, width, self.angles, precision, d)
+        self._multiply(self.rows, 1, width, self.angles, precision)
         for i in range(d):
             self.row[i] = SMALLEST_PIVOT * precision[i * width + i] + 1e-300
-        for i in range(d - 1, -1, -1):
+        for i in range(self.rows_to_do() - 1, -1, -1):
             row, out = precision + i * width, factor + self.triangle.row(i)
             pivot = maximum(row[i], self.row[i])
             inverse, scale = 1 / pivot, 1 / sqrt(pivot)
@@ -134,8 +147,8 @@ class RotatedCovariance(Covariance):
             for j in range(i + 1):
                 full[i * width + j] = full[j * width + i] = own[j] * self.row[i] * self.row[j]
         self._take_axes(1, width)
-        multiply(full, width, 1, self.rows, self.product, d)
-        multiply(self.axes, d, 1, self.product, self.turned, d)
+        self._multiply(full, width, 1, self.rows, self.product)
+        self._multiply(self.axes, d, 1, self.product, self.turned)
         self._read_spreads()
 
     @kernel
@@ -155,7 +168,7 @@ class RotatedCovariance(Covariance):
             for j in range(i):
                 angles[j * width + i] = -angles[i * width + j]
         self._take_axes(width, 1)
-        multiply(angles, width, 1, self.rows, self.product, d)
+        self._multiply(angles, width, 1, self.rows, self.product)
         self._give(self.product, out)
 
     @kernel
@@ -171,7 +184,9 @@ class RotatedCovariance(Covariance):
         """Turn each pair of axes by the angle that is best for the members' variances along them."""
         d, width, self.turn = self.dimensions, self.width, 0.0
         self._take_axes(width, 1)
-        for i in range(0 if self.data.is_halted() else d):
+        for i in range(d):
+            if self.data.is_halted():
+                return
             for j in range(i):
                 along = across = 0.0
                 for k in range(count):
@@ -222,7 +237,7 @@ class RotatedCovariance(Covariance):
             self.variances[i], self.log_variances[i] = self.variances[i] * trace, NAN
         for _ in range(_MOST_SWEEPS):
             self._sweep(alone, 1)
-            if self.turn < _SETTLED:
+            if self.turn < _SETTLED or self.data.is_halted():
                 break
         self._read_spreads()
 
@@ -232,8 +247,10 @@ class RotatedCovariance(Covariance):
         for k in range(1, count):
             accumulate(vector, 1.0, members[k].axes_vector, d * d)
         self._take_axes(1, width)
-        multiply(vector, d, 1, self.rows, self.product, d)
+        self._multiply(vector, d, 1, self.rows, self.product)
         for i in range(d):
+            if self.data.is_halted():
+                return
             for j in range(i):
                 information = 0.0
                 for k in range(count):
@@ -254,7 +271,7 @@ class RotatedCovariance(Covariance):
         """Gram-Schmidt."""
         d, width = self.dimensions, self.width
         self._take_axes(width, 1)
-        for i in range(d):
+        for i in range(self.rows_to_do()):
             row = self.rows + i * width
             scale = 1 / sqrt(dot(row, row, width))
             for at in range(0, width, LANES):

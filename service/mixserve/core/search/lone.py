@@ -19,7 +19,7 @@ from mixserve.core.search.task import FitTask
 _NO_POINTS = Points()
 
 
-def is_lone(task: FitTask) -> bool:
+def _is_lone(task: FitTask) -> bool:
     """Censoring and truncation can give any family several optima, or put the moments outside its range."""
     entry, summary = task.asked[0], task.summary
     if (
@@ -59,9 +59,11 @@ def _stand_ins(task: FitTask) -> Sample | None:
     return Sample.seen(Shards([Shard(POINTS, np.array([values]), np.full(2, summary.n / 2))]), True)
 
 
-def fit_lone(task: FitTask) -> Fit:
-    spec = task.spec(task.entries, task.covariance_type)  # type: ignore[arg-type]
-    sample = _stand_ins(task)
-    if not sample:
-        task.expect(spec, sample := task.sample)
+def fit_lone(task: FitTask) -> Fit | None:
+    """None leaves it to the search, which can also give back a fit that long passes have left unfinished."""
+    if not _is_lone(task):
+        return None
+    spec, sample = task.spec(task.entries, task.covariance_type), _stand_ins(task)  # type: ignore[arg-type]
+    if not sample and not (task.source.inline and spec.pass_cost(task.source.inline_shards) < policy.ALARMED_PASS):
+        return None
     return run(task, spec, _start(task, spec), rehearse=True, sample=sample)

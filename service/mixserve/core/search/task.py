@@ -17,14 +17,14 @@ from mixserve.core.dirt import CLEAN, Dirt
 from mixserve.core.em.clock import Clock
 from mixserve.core.errors import InputError
 from mixserve.core.lazy import lazy
-from mixserve.core.model.entries import Components, added_entries, expand, is_closed, normals, read_entries
+from mixserve.core.model.entries import Components, added_entries, expand, is_closed, normals, read_entries, read_model
 from mixserve.core.model.entry import Entry
 from mixserve.core.model.labels import tied_to, with_room_for
-from mixserve.core.model.spec import Facts, ModelSpec
+from mixserve.core.model.spec import Facts, ModelSpec, spec_of_model
 from mixserve.core.options import CovarianceType, FitOptions, code_of
 from mixserve.core.results import Result
 from mixserve.core.search.covariances import covariance_type_for, shrinkage_for
-from mixserve.core.search.data import SearchData
+from mixserve.core.search.data import Check, SearchData
 from mixserve.core.search.fit import Fit
 from mixserve.core.search.rare import with_rare_rows
 from mixserve.core.search.screening import Screening
@@ -55,8 +55,16 @@ class FitTask:
             source.score_by(
                 [entry.support for entry in asked if entry.family.discrete], [EVERYWHERE], 0.0, False, self._closed
             )
+            self._check_time(d)
             self._screening = Screening(source, self._sample_rows)
         self.allow_for(self._screening.dirt if self._screening else CLEAN)
+
+    def _check_time(self, dimensions: int) -> Check:
+        """Between the steps that make wide data ready, each of which takes as long as a pass. Returns the check."""
+        if dimensions <= policy.WIDE:
+            return None
+        (check := self.clock.check_grace if self.source.inline else self.clock.control.check)()
+        return check
 
     @property
     def may_add_background(self) -> bool:
@@ -120,6 +128,10 @@ class FitTask:
     def read(self, components: Components, pointer: str = "/components") -> list[Entry]:
         return read_entries(components, self.summary.ends, pointer)
 
+    def read_back(self, model: Result) -> tuple[ModelSpec, Floats]:
+        """A fitted model, as /evaluate takes it."""
+        return spec_of_model(read_model(model), self.source.control.cancellation)
+
     def amend(self, result: Result, fit: Fit) -> None:
         """Add to a result what only this kind of task knows."""
 
@@ -139,8 +151,9 @@ class FitTask:
         return ModelSpec(members, covariance_type, self._facts_by_form[code_of(covariance_type)[2] != "I"])
 
     def _laid_out(self, sample: Sample) -> SearchData:
+        check = self._check_time(self.summary.dimensions)
         body = self.dirt.body if len(self.entries) > len(self.asked) else None
-        return SearchData(sample, self.body, self.source.scoring, self.summary.n, body)
+        return SearchData(sample, self.body, self.source.scoring, self.summary.n, body, check)
 
     def _plain_sample(self) -> Sample:
         is_lone = self._most == 1
@@ -163,7 +176,8 @@ class FitTask:
         search = Search(
             data, rough, replace(self.options, accelerate=True, max_iterations=policy.ROUGH_ITERATIONS), self.clock
         )
-        self.expect(rough, data.sample)
+        if self.source.inline and policy.START_PASSES * rough.pass_cost(sample.shards) > policy.LONG_PASS:
+            self.clock.use_grace()
         search.play([FRESH] * 2)
         if search.best:
             sample = with_rare_rows(self.source, sample, rough, search.best.theta)
@@ -173,11 +187,13 @@ class FitTask:
             )
         return self._laid_out(sample)
 
-    def expect(self, spec: ModelSpec, sample: Sample) -> None:
+    def _expect(self, spec: ModelSpec, sample: Sample) -> None:
         """Tell the clock of a model that is about to be run."""
         if shards := self.source.inline_shards:
             cost = spec.pass_cost(shards)
             self.clock.expect(cost, policy.START_PASSES * (cost if sample.is_whole else spec.pass_cost(sample.shards)))
+        else:  # a pass over a data set takes a time that nobody knows
+            self.clock.expect(0.0, policy.ALARMED_PASS)
 
     @lazy
     def _kept(self) -> dict[Search, int]:
@@ -189,8 +205,10 @@ class FitTask:
         self.clock.control.reserve_more(sum(self._kept.values()))
 
     def larger_search(self, spec: ModelSpec) -> Search:
-        sample = self.source.sample(policy.LARGER_SAMPLE * self._sample_rows, False)
-        return Search(self._laid_out(sample), spec, self.options, self.clock)
+        return self.search_on(policy.LARGER_SAMPLE * self._sample_rows, spec)
+
+    def search_on(self, rows: int, spec: ModelSpec) -> Search:
+        return Search(self._laid_out(self.source.sample(rows, False)), spec, self.options, self.clock)
 
     @property
     def most_components(self) -> float:
@@ -204,5 +222,5 @@ class FitTask:
             )
             raise InputError(f"{detail} Ask for fewer components.", "/components")
         spec = self.spec(expand(self.asked, counts) + self.entries[len(self.asked) :], covariance_type)
-        self.expect(spec, self.search_data.sample)
+        self._expect(spec, self.search_data.sample)
         return Search(self.search_data, spec, self.options, self.clock)
