@@ -10,94 +10,143 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import mixserve
+from benchmarks.ablation_cases import MOST_SPARE, SAMPLES, SEARCHES, Sample, Search
 from benchmarks.calls import print_header, print_row
 from benchmarks.search import real_cases
-from mixserve.core import FitOptions, fit_mixture
+from mixserve.core import Control, FitOptions, Workers, evaluate, fit_mixture
 
-WITHOUT = {
-    "nothing": "",
-    "relocating": "SPLIT_SHARE = 1.0",
-    "splitting": "SPLIT_SHARE = 0.0",
-    "borrowing": "BORROW_SHARE = 0.0",
-    "remixing": "REMIX_SHARE = 0.0",
-    "shaking": "SHAKE_SHARE = 0.0",
-    "exchanging": "EXCHANGE_SHARE = 0.0",
-    "regrouping": "REGROUPED_PASS = 1e300",
-    "`small_component`": "SPAN_MARGIN = -1e3",
-    "`chance_clump`, for narrow ones": "NARROW = 1e300",
-    "`chance_clump`, for scant ones": "SCANT_ROWS = 0.0",
-    "`redundant_component`, by its loss": "LEAST_LOSS = -1e300",
-    "beating smaller models": "OUTDONE = 1e300",
+MOVES = {
+    "Relocating": "SPLIT_SHARE = 1.0",
+    "Splitting": "SPLIT_SHARE = 0.0",
+    "Borrowing": "BORROW_SHARE = 0.0",
+    "Remixing": "REMIX_SHARE = 0.0",
+    "Shaking": "SHAKE_SHARE = 0.0",
+    "Exchanging": "EXCHANGE_SHARE = 0.0",
+    "Regrouping": "REGROUPED_PASS = 1e300",
+}
+CLAUSES = {
+    "Small": "SPAN_MARGIN = -1e3",
+    "Narrow": "NARROW = 1e300",
+    "Scant": "SCANT_ROWS = 0.0",
+    "Idle": "LEAST_LOSS = -1e300",
+    "Twin": "TWINS = -1.0",
+    "Outdone": "OUTDONE = 1e300",
 }
 REACHED = 0.1
-"""How near the best of all rows a search must end."""
+"""How near to a log-likelihood counts as reaching it."""
+MUCH_WORSE = 0.25
+"""In the mean log density of held-out rows."""
+NO_LOSS = 0.01
+"""A model that loses less log-likelihood without a component has no use for it."""
+ONE_THREAD = Control(Workers(1))
+Measured = dict[str, np.ndarray]
 
 
-def mixed_families(case: int) -> tuple[np.ndarray, list[dict]]:
-    random, families = np.random.default_rng(case), ("normal", "gamma", "lognormal", "weibull")
-    draws = [random.normal(9, 1, 150), random.gamma(6, 1, 150), random.lognormal(0, 1, 150), random.weibull(5, 150) * 4]
-    x = np.concatenate([np.abs(own) * random.uniform(0.5, 4) for own in draws])
-    return x, [{"family": family} for family in families]
+def generated(kinds: dict[Callable[..., Any], int]) -> Iterator[tuple[str, Any]]:
+    for number, (kind, cases) in enumerate(kinds.items()):
+        for case in range(cases):
+            yield kind.__name__.replace("_", " "), kind(np.random.default_rng([number, case]))
 
 
-def small_clean(case: int) -> tuple[np.ndarray, int]:
-    """One to three clusters, far apart, with few rows."""
-    random = np.random.default_rng(case)
-    d, k = random.choice([1, 1, 2, 4, 8]), random.integers(1, 4)
-    return random.normal(size=(k * (12 + 4 * d), d)) + 9.0 * (np.arange(k * (12 + 4 * d)) % k)[:, None], k
+def search(case: Search, seed: int) -> dict[str, float]:
+    options = FitOptions(seed=seed, covariance_type="full", robust=False, time_limit=600)
+    fit = fit_mixture(case.x, case.components, options, ONE_THREAD)
+    return {"height": fit["log_likelihood"] if fit["converged"] else np.nan, "passes": fit["search"]["iterations"]}
 
 
-def measure(folder: Path, seeds: int) -> dict:
-    cases = [(x, k) for _, x, k in real_cases(folder)] + [mixed_families(case) for case in range(8)]
-    plain = {"covariance_type": "full", "robust": False, "time_limit": 600}
-    fits = [[fit_mixture(x, k, FitOptions(seed=seed, **plain)) for seed in range(seeds)] for x, k in cases]
-    small = [(x, k, fit_mixture(x, None, FitOptions(**plain))) for x, k in map(small_clean, range(100))]
-    spare = [fit_mixture(x, k + 2, FitOptions(**plain)) for x, k, _ in small]
+def has_spare(model: dict[str, Any], x: np.ndarray) -> bool:
+    """Whether some component's weight could go to another one at no loss."""
+    weights = np.array([own["weight"] for own in model["components"]])
+    shares = evaluate(model, x)["posteriors"]
+    with np.errstate(all="ignore"):
+        ratios = 1 - shares[:, :, None] + shares[:, None, :] * weights[:, None] / weights
+        losses = -np.log(ratios).sum(axis=0)
+    return bool((np.abs(losses[~np.eye(len(weights), dtype=bool)]) < NO_LOSS).any())
+
+
+def judge(case: Sample) -> dict[str, Any]:
+    """Choose the count; then ask for the true one, and for more."""
+    x, held_out = case.x[: case.n], case.x[case.n :]
+    entry = case.entry or {"family": "normal" if x.shape[1] == 1 else "multivariate_normal"}
+    options = FitOptions(covariance_type=case.covariance_type, time_limit=600)
+    most = case.clusters + case.spare
+    counts = [{"min_count": 1, "max_count": most}, *({"count": count} for count in range(case.clusters, most + 1))]
+    chosen, *given = fits = [fit_mixture(x, [entry | count], options, ONE_THREAD) for count in counts]
+    trusted = [fit for fit in given if fit["converged"] and not fit["warnings"]]
+    heights = np.array([fit["log_likelihood"] for fit in trusted])
+    scores = [evaluate(fit["model"], held_out)["log_density"].mean() if fit["converged"] else np.nan for fit in fits]
     return {
-        "heights": [[fit["log_likelihood"] for fit in own] for own in fits],
-        "passes": sum(fit["search"]["iterations"] for own in fits for fit in own),
-        "counts": sum(bool(len(fit["model"]["components"]) == k) for _, k, fit in small),
-        "spare": sum(
-            bool(a["converged"] and a["log_likelihood"] < b[2]["log_likelihood"])
-            for a, b in zip(spare, small, strict=True)
-        ),
+        "wrong count": sum(own["family"] == entry["family"] for own in chosen["model"]["components"]) != case.clusters,
+        "held out": scores + [np.nan] * (MOST_SPARE - case.spare),
+        "spare": sum(has_spare(fit["model"], x) for fit in trusted),
+        "below": int((heights < np.maximum.accumulate(heights) - REACHED).sum()),
+        "degenerate": sum(fit["status"] == "degenerate" for fit in given),
     }
 
 
-def measure_with(change: str) -> dict:
+def measure(part: str, folder: Path, seed: int) -> list[dict[str, Any]]:
+    if part == "clauses":
+        return [{"kind": kind, **judge(case)} for kind, case in generated(SAMPLES)]
+    cases = [*(("public", Search(x, k)) for _, x, k in real_cases(folder)), *generated(SEARCHES)]
+    return [{"kind": kind, **search(case, seed)} for kind, case in cases]
+
+
+def measure_with(change: str, part: str, *arguments: str) -> Measured:
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(shutil.copytree(Path(mixserve.__file__).parent, Path(folder) / "mixserve"))
         with (copy / "core" / "policy.py").open("a") as policy:
-            print(change, file=policy)
-        command = [sys.executable, "-m", "benchmarks.ablation", "--here", *sys.argv[1:]]
-        environment = os.environ | {"PYTHONPATH": folder, "MIXSERVE_CACHE_DIR": folder}
-        return json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
+            policy.write(change and f"{change}\n")
+        command = [sys.executable, "-m", "benchmarks.ablation", *sys.argv[1:], *arguments, "--here", part]
+        environment = {"MIXSERVE_CACHE_DIR": folder, **os.environ, "PYTHONPATH": folder}
+        rows = json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+
+
+def print_moves(found: dict[str, Measured]) -> None:
+    """A search misses if any row's search of the same case ended higher, or alone found a sound optimum."""
+    best, whole = np.fmax.reduce([own["height"] for own in found.values()]), found["Nothing"]
+    kinds = {kind: whole["kind"] == kind for kind in whole["kind"]}
+    titles = [f"{kind}, of {cases.sum()}" for kind, cases in kinds.items()]
+    print_header("without", *titles, "all misses", "log-likelihood lost", "passes")
+    for name, own in found.items():
+        gaps, passes = best - own["height"], own["passes"].sum() / whole["passes"].sum()
+        misses = [(np.isfinite(best) & ~(gaps <= REACHED))[cases].sum() for cases in kinds.values()]
+        print_row(name, *misses, sum(misses), f"{np.nansum(gaps):.0f}", f"{passes:.2f}×")
+
+
+def print_clauses(found: dict[str, Measured]) -> None:
+    """Held-out rows compare the fits that converged both with the clause and without it."""
+    print_header(
+        "without", "wrong count", "predicts worse", "predicts better", "unwarned spare", "below a smaller", "degenerate"
+    )
+    for name, own in found.items():
+        gains = own["held out"] - found["Nothing"]["held out"]
+        worse, better = (gains < -MUCH_WORSE).sum(), (gains > MUCH_WORSE).sum()
+        print_row(
+            name, own["wrong count"].sum(), worse, better, *(own[of].sum() for of in ("spare", "below", "degenerate"))
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("data"), help="a folder with any of the public sets, as CSV")
-    parser.add_argument("--seeds", type=int, default=2)
-    parser.add_argument("--here", action="store_true", help="measure this package alone, and print JSON")
+    parser.add_argument("--seed", type=int, default=0, help="of the searches")
+    parser.add_argument("--here", choices=["moves", "clauses"], help="measure this package alone, and print JSON")
     arguments = parser.parse_args()
     if arguments.here:
-        print(json.dumps(measure(arguments.data, arguments.seeds)))
+        print(json.dumps(measure(arguments.here, arguments.data, arguments.seed)))
         return
-    found = {name: measure_with(change) for name, change in WITHOUT.items()}
-    searches = [own["heights"] for name, own in found.items() if name.endswith("ing")]
-    best = np.max(searches, axis=(0, 2))[:, None]
-    print_header("without", "searches that miss the best", "passes", "counts right, of 100", "below a smaller model")
-    for name, own in found.items():
-        misses = (np.array(own["heights"]) < best - REACHED).sum()
-        passes = own["passes"] / found["nothing"]["passes"]
-        print_row(
-            name, f"{misses} of {np.size(own['heights'])}", f"{passes:.2f}×", str(own["counts"]), str(own["spare"])
-        )
+    chance = measure_with("", "moves", "--seed", str(arguments.seed + 1))
+    moves = {name: measure_with(change, "moves") for name, change in MOVES.items()}
+    print_moves({"Nothing": measure_with("", "moves"), "Nothing, on another seed": chance, **moves})
+    print_clauses({name: measure_with(change, "clauses") for name, change in {"Nothing": "", **CLAUSES}.items()})
 
 
 if __name__ == "__main__":
