@@ -78,7 +78,7 @@ def judge(case: Sample) -> dict[str, Any]:
     options = FitOptions(covariance_type=case.covariance_type, time_limit=600)
     most = case.clusters + case.spare
     counts = [{"min_count": 1, "max_count": most}, *({"count": count} for count in range(case.clusters, most + 1))]
-    chosen, *given = fits = [fit_mixture(x, [entry | count], options, ONE_THREAD) for count in counts]
+    chosen, *given = fits = [fit_mixture(x, [entry | count, *case.others], options, ONE_THREAD) for count in counts]
     trusted = [fit for fit in given if fit["converged"] and not fit["warnings"]]
     heights = np.array([fit["log_likelihood"] for fit in trusted])
     scores = [evaluate(fit["model"], held_out)["log_density"].mean() if fit["converged"] else np.nan for fit in fits]

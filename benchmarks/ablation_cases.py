@@ -24,6 +24,8 @@ class Sample(NamedTuple):
     covariance_type: Any = "full"
     spare: int = MOST_SPARE
     """The most components too many that are asked for."""
+    others: tuple[dict[str, Any], ...] = ()
+    """Components of other families, whose count is known."""
 
 
 def _normals(random: Generator, n: int, centres: np.ndarray, spreads: np.ndarray) -> np.ndarray:
@@ -99,6 +101,36 @@ def poissons(random: Generator) -> Sample:
     return Sample(x[:, None], k * each, k, {"family": "poisson"})
 
 
+def repeated_rows(random: Generator) -> Sample:
+    case = _clusters(random, random.integers(5, 11), random.integers(60, 120), most=2)
+    fitted = case.x[: case.n].repeat(random.integers(1, 5, case.n), axis=0)
+    return case._replace(x=np.vstack([fitted, case.x[case.n :]]), n=len(fitted), spare=1)
+
+
+def normal_beside_counts(random: Generator) -> Sample:
+    n = random.integers(100, 300)
+    measured = random.normal(random.uniform(15, 30), random.uniform(0.8, 2), n + HELD_OUT).round(1)
+    x = np.where(random.random(n + HELD_OUT) < 0.25, random.poisson(random.uniform(1, 4), n + HELD_OUT), measured)
+    return Sample(x[:, None], n, 1, spare=2, others=({"family": "poisson"},))
+
+
+def exponential_beside_gamma(random: Generator) -> Sample:
+    n = random.integers(200, 600)
+    short, long = random.exponential(random.uniform(0.4, 1), n + HELD_OUT), random.gamma(5, 0.8, n + HELD_OUT)
+    x = np.where(random.random(n + HELD_OUT) < 0.5, short, long)
+    return Sample(x[:, None], n, 1, {"family": "exponential"}, spare=1, others=({"family": "gamma"},))
+
+
 SEARCHES = {overlapping: 12, apart: 20, cores_in_halos: 14, four_families: 16}
-SAMPLES = {few_rows: 30, long_tails: 30, many_columns: 10, tied: 30, fixed_variances: 40, poissons: 40}
+SAMPLES = {
+    few_rows: 30,
+    long_tails: 30,
+    many_columns: 10,
+    tied: 30,
+    fixed_variances: 40,
+    poissons: 40,
+    repeated_rows: 10,
+    normal_beside_counts: 20,
+    exponential_beside_gamma: 20,
+}
 """How many cases of each kind."""
