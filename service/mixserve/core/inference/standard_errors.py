@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from mixserve.core import policy
-from mixserve.core.arrays import Booleans, Floats
+from mixserve.core.arrays import Booleans, Floats, Integers
 from mixserve.core.components.family import WEIGHT, Domain, Parameter, Values
 from mixserve.core.em.clock import Clock
 from mixserve.core.em.passes import sweep_all
@@ -29,6 +29,8 @@ Z = 1.959963984540054
 _STEP = 2e-5
 _NO_INFORMATION = 1e-3
 """In a coordinate's own units. A log or a logit that has less lies on its boundary."""
+_ROUNDING = 1e-13
+"""A smaller eigenvalue of the scaled information has no digits left."""
 _REASONS = {
     "parameter_fixed": "fixed",
     "parameter_on_boundary": "on the boundary of its range",
@@ -103,6 +105,13 @@ def _gradients(task: FitTask, slopes: Slopes, spec: ModelSpec, thetas: Floats) -
     return np.array(gradients)
 
 
+def _within_slots(spec: ModelSpec, leaders: Integers, information: Floats, axes: Floats) -> Floats:
+    """The curvature that each axis would have if no parameter could make up for another."""
+    firsts = sorted(place.start for _, _, place in spec.structure.free_slots())
+    slots = np.searchsorted(firsts, leaders, "right")
+    return np.asarray(((information * (slots == slots[:, None])) @ axes * axes).sum(axis=0))
+
+
 class Curvature:
     """The inverse of the information along the free directions, and those that have none."""
 
@@ -133,12 +142,14 @@ class Curvature:
         self.faded: Booleans = diagonal * units**2 < _NO_INFORMATION * min(summary.n, 1)
         self._on_boundary = self.faded & is_log
         scale = np.where(self.faded, 0, diagonal**-0.5)
-        curvatures, axes = np.linalg.eigh(
-            (information + information.T) / 2 * np.outer(scale, scale) + np.diag(self.faded)
-        )
+        scaled = (information + information.T) / 2 * np.outer(scale, scale) + np.diag(self.faded)
+        curvatures, axes = np.linalg.eigh(scaled)
         # A ridge looks curved from just beside it.
         beside = np.abs((up + down).diagonal() * scale**2 / units).max()
-        flat = curvatures < (1e-6 if noisy else 1e-8) + min(beside, 1e-3)
+        # Correlated columns make a mean's or a matrix's own information nearly singular, which is no ridge.
+        is_whole = not (summary.has_gaps or summary.design)
+        usual = _within_slots(spec, leaders, scaled, axes) if is_whole and summary.dimensions > 1 else 1.0
+        flat = curvatures < np.maximum(((1e-6 if noisy else 1e-8) + min(beside, 1e-3)) * usual, _ROUNDING)
         self._root = (axes[:, ~flat] / np.sqrt(curvatures[~flat])).T * scale
         self.flat: Booleans = (np.abs(axes[:, flat]) > 1e-2).any(axis=1) | (self.faded & ~is_log)
 
