@@ -5,6 +5,7 @@ products of the scores. And its likelihood may have no bound, as an end of the s
 that goes that way counts as a collapse, so the search prefers any regular maximum.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -140,6 +141,9 @@ class IrregularFamily(ScalarFamily):
     component: Any = Irregular
     has_local_optima: bool = True
     needs_profile: bool = True
+    beside_inflection: Callable[..., tuple[float, ...]] | None = None
+    """If its likelihood levels off where it has no maximum: (side, *coordinates) → a start on that side of the
+    place, 1 or -1; or the coordinates themselves, if they are not near it."""
 
     def __post_init__(self) -> None:
         vars(self).update(formulas=within_ends(self.formulas), has_moving_ends=self.formulas.ends is not None)

@@ -19,6 +19,8 @@ _LARGEST_SHAPE = 1e4
 """There it is a half normal, to within 0.01% of its probability."""
 _FIRST_SHAPE = math.asinh(2)
 """A shape of 0 is always a stationary point, which no run crosses. So starts take turns on its two sides."""
+_LEVEL_WITHIN, _BESIDE = 0.25, 0.7
+"""In the shape's coordinate. A run that ends this near 0 may only have slowed down, and is repeated from both sides."""
 _STEP, _FIRST_NODE = 0.2, -3.4
 """Of the trapezoid rule in `_log_light_tail`, which is then good to ten digits."""
 
@@ -96,6 +98,14 @@ def start(centre: Real, spread: Real, _: Real, log_scale: Real, coordinate: Real
     return centre - mean * exp(log_scale), log_scale, coordinate
 
 
+def beside_inflection(side: int, location: float, log_scale: float, coordinate: float) -> tuple[float, ...]:
+    if abs(coordinate) > _LEVEL_WITHIN:
+        return location, log_scale, coordinate
+    other = side * _BESIDE
+    by_mean = math.exp(log_scale) * _HALF_NORMAL_MEAN * (math.tanh(other) - math.tanh(coordinate))
+    return location - by_mean, log_scale, other
+
+
 def mean(p: Values) -> float:
     return float(p["location"] + p["scale"] * _HALF_NORMAL_MEAN * p["shape"] / math.hypot(1, p["shape"]))
 
@@ -132,6 +142,7 @@ SKEW_NORMAL: IrregularFamily = IrregularFamily(
     sample=sample,
     mean=mean,
     mean_above=mean_above,
+    beside_inflection=beside_inflection,
     formulas=Formulas(
         constants,
         density,

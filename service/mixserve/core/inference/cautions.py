@@ -10,6 +10,7 @@ from mixserve.core.data.source import Source
 from mixserve.core.data.support import describe_row
 from mixserve.core.em.passes import classified, log_densities
 from mixserve.core.inference.distribution import Distribution
+from mixserve.core.inference.snags import cusps_of
 from mixserve.core.results import Notice
 from mixserve.core.search.contender import Shape
 from mixserve.core.search.fit import Fit
@@ -40,6 +41,15 @@ def _beyond_the_data(task: FitTask, fit: Fit) -> Iterator[Notice]:
             yield Notice(code="parameter_at_limit", message=message)
 
 
+def _on_cusps(task: FitTask, fit: Fit) -> Iterator[Notice]:
+    for k, side, edge in cusps_of(task, fit):
+        message = (
+            f"Component {k} ({fit.spec.members[k].family.name}): the maximum is on the boundary. Its values "
+            f"{'end' if side else 'begin'} at {edge:.10g}, the edge of a recorded interval. Another family may fit better."
+        )
+        yield Notice(code="parameter_at_limit", message=message)
+
+
 def unbounded(task: FitTask, fit: Fit) -> Iterator[Notice]:
     """Incomplete data may leave the likelihood rising for ever, so that a run ends wherever its gains fade."""
     windows = (
@@ -53,6 +63,7 @@ def unbounded(task: FitTask, fit: Fit) -> Iterator[Notice]:
         cause = "The intervals all overlap, and the model puts all its probability there"
     else:
         yield from _beyond_the_data(task, fit)
+        yield from _on_cusps(task, fit)
         return
     message = f"{cause}. The maximum may lie at infinity, so the parameters say little. Try another family."
     yield Notice(code="parameter_at_limit", message=message)

@@ -18,6 +18,7 @@ from mixserve.core.em.passes import sweep_all
 from mixserve.core.em.run import Run
 from mixserve.core.errors import InputError
 from mixserve.core.inference.report import is_at_limit
+from mixserve.core.inference.snags import cusps_of
 from mixserve.core.model.spec import ModelSpec
 from mixserve.core.results import Notice, Result
 from mixserve.core.search.fit import Fit
@@ -50,15 +51,16 @@ class Slopes:
         return gradient
 
 
-def _excluded(fit: Fit, values: Sequence[Values], n: float) -> dict[tuple[int, str], str]:
+def _excluded(task: FitTask, fit: Fit, values: Sequence[Values]) -> dict[tuple[int, str], str]:
     """Why a parameter can have no error, where that is known before the information is."""
-    reasons = {}
+    reasons, n = {}, task.summary.n
+    caught = {k for k, flaw in enumerate(fit.flaws) if flaw == COLLAPSED} | {cusp.k for cusp in cusps_of(task, fit)}
     for k, member in enumerate(fit.spec.members):
         is_empty = values[k]["weight"] * n < _NO_INFORMATION and fit.masses[k] < _NO_INFORMATION
         for name in ("weight", *(parameter.name for parameter in member.family.estimated)):
             if name in member.fixed:
                 reasons[k, name] = "parameter_fixed"
-            elif is_empty if name == "weight" else is_at_limit(fit, k, name, values[k]) or fit.flaws[k] == COLLAPSED:
+            elif is_empty if name == "weight" else is_at_limit(fit, k, name, values[k]) or k in caught:
                 reasons[k, name] = "parameter_on_boundary"
             elif name != "weight" and is_empty:
                 reasons[k, name] = "parameter_not_identified"
@@ -246,7 +248,7 @@ def add_standard_errors(result: Result, task: FitTask, fit: Fit, values: Sequenc
     if spec.structure.n_parameters > MOST_PARAMETERS:
         detail = f"Standard errors are for up to {MOST_PARAMETERS} parameters, not {spec.structure.n_parameters}."
         raise InputError(f"{detail} Leave them out, or use a simpler covariance_type.", "/include")
-    reasons = _excluded(fit, values, task.summary.n)
+    reasons = _excluded(task, fit, values)
     try:
         curvature = Curvature(task, fit, directions) if len(directions := _directions(fit, reasons)) else None
     except TimeoutError:
