@@ -22,6 +22,7 @@ from mixserve.core.errors import InputError
 from mixserve.core.inference.cautions import about_choice, about_data, rounded_to_the_edge, unbounded
 from mixserve.core.inference.extras import add_extras, check_extras
 from mixserve.core.inference.report import fit_result, put_in_place, search_report
+from mixserve.core.inference.snags import past_snags
 from mixserve.core.inference.usable import as_returned
 from mixserve.core.model.entries import Components
 from mixserve.core.options import DEFAULTS, FitOptions, code_of
@@ -142,6 +143,7 @@ def solve(task: FitTask) -> tuple[Result, Fit]:
 def _solve(task: FitTask) -> tuple[Result, Fit]:
     fit, search, selection = _find_robustly(task)
     task.clock.disarm()
+    fit = past_snags(task, fit)
     searches = [contender.search for contender in selection.tried.values()] if selection else [search]
     objective, (fit, is_regularized) = fit.log_likelihood, settle(task, search, fit)
     result = present(task, fit, search_report(fit, search, searches, not task.clock.search_was_cut, objective))
