@@ -3,6 +3,7 @@
 Refitting is what allows for the parameters having been estimated. New data need none.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,12 +16,15 @@ from mixserve.core.data.intake import Intake, take_in
 from mixserve.core.data.partitions import Partition
 from mixserve.core.data.scoring import Scoring, interval_ends, windows_of
 from mixserve.core.data.shards import Shard
+from mixserve.core.data.summary import Summary
 from mixserve.core.em.clock import Clock
 from mixserve.core.em.runner import Runner, rules_for
 from mixserve.core.inference.anderson_darling import Stretches
 from mixserve.core.inference.bootstrap import Deadline, bootstrap
 from mixserve.core.inference.distribution import Distribution
 from mixserve.core.inference.recording import Recorder, in_chunks, replicate_size
+from mixserve.core.inference.snags import beside_inflections
+from mixserve.core.inference.unrounding import Unrounded, column_steps
 from mixserve.core.model.entries import ends_taken
 from mixserve.core.model.entry import Entry
 from mixserve.core.model.spec import ModelSpec, spec_of_model
@@ -29,6 +33,7 @@ from mixserve.core.policy import FAST_CUTOFF
 from mixserve.core.results import Result
 from mixserve.core.search.fit import Fit
 from mixserve.core.search.task import FitTask
+from mixserve.core.simulation import generator
 
 _NAME = "anderson_darling_bootstrap"
 _MOST_KEPT = 1 << 17
@@ -39,6 +44,8 @@ _KNOTS, _END_KNOTS, _MANY_COMPONENTS = 1 << 16, 200, 16
 """With so many components, a table of the cdf is faster than the cdf. Between its knots lies 1/65,536 of the data."""
 _LEAST_POSTERIOR = 1e-6
 _REFIT_TOLERANCE, _REFIT_ITERATIONS = 0.01, 200
+_UNROUNDINGS = 80
+"""Times the squared share of refused draws, since EM slows with what the cells hide: 1 for fine cells, 30 for coarse."""
 _DRIFT_REPLICATES, _DRIFT_ENOUGH = 999, 50
 """Without refits replicates are cheap, and a monitor needs small p-values."""
 
@@ -133,11 +140,33 @@ def _refitted(fit: Fit, part: Partition, scoring: Scoring, control: Control) -> 
     ends = {"smallest": summary.minimum[0], "largest": summary.maximum[0]}
     facts = replace(fit.spec.facts, n=summary.n, resolution=scoring.resolution, **ends)  # type: ignore[arg-type]
     spec = ModelSpec(members, fit.spec.covariance_type, facts)
-    runner = Runner(spec, spec.encode(values), Clock(control, math.inf))
     supports = [[own.support for own in members if own.family.discrete == kind] for kind in (True, False)]
     scoring = scoring._replace(discrete=tuple(supports[0]), continuous=tuple(supports[1]))
-    runner.run_on(part.shards(scoring, False), rules_for(DEFAULTS, FAST_CUTOFF, _REFIT_TOLERANCE, _REFIT_ITERATIONS))
-    return Distribution(spec, runner.theta(), control)
+    rules = rules_for(DEFAULTS, FAST_CUTOFF, _REFIT_TOLERANCE, _REFIT_ITERATIONS)
+
+    def run_from(start: Floats) -> tuple[float, Floats]:
+        (runner := Runner(spec, start, Clock(control, math.inf))).run_on(part.shards(scoring, False), rules)
+        return runner.run.log_likelihood, runner.theta()
+
+    runs = [run_from(spec.encode(values))]
+    runs += map(run_from, beside_inflections(spec, runs[0][1]))
+    return Distribution(spec, max(runs, key=lambda own: own[0])[1], control)
+
+
+def _unrounded(intake: Intake, body: Summary | None, model: Distribution, seed: int) -> Unrounded | None:
+    """None on a line, where stretches allow for rounding; and for rows without it."""
+    rows = intake.given
+    if rows.is_line or not (steps := column_steps(rows := rows.take(intake.informative()), body)).any():
+        return None
+    return Unrounded(rows, steps, model, generator(seed))
+
+
+def _without_blur(fit: Fit, steps: Floats) -> Fit:
+    """Unrounded columns have the spread that the blur stood for."""
+    if (blur := fit.spec.facts.blur) is None:
+        return fit
+    facts = replace(fit.spec.facts, blur=np.where(steps > 0, 0, blur) if blur[steps == 0].any() else None)
+    return replace(fit, spec=ModelSpec(fit.spec.members, fit.spec.covariance_type, facts))
 
 
 def goodness_of_fit(task: FitTask, fit: Fit, seconds: float) -> Result:
@@ -151,7 +180,16 @@ def goodness_of_fit(task: FitTask, fit: Fit, seconds: float) -> Result:
     n = replicate_size(task.summary.n, entries)
 
     def observe() -> float:
-        nonlocal truth, entries
+        nonlocal truth, entries, fit
+        if rows := _unrounded(part.intake, task.body, truth, task.options.seed):
+            fit = _without_blur(fit, rows.steps)
+            for done in itertools.count(1):  # stochastic EM, towards the model of the values before rounding
+                refused = rows.redraw(truth)
+                truth = _refitted(fit, drawn := Partition(rows.data()), scoring, control)
+                if done >= _UNROUNDINGS * refused**2:
+                    break
+            entries = truth.entries()
+            return _statistic(truth, drawn.intake, scoring)
         if scoring.resolution != task.source.scoring.resolution:
             truth = _refitted(fit, part, scoring, control)
             entries = truth.entries()
@@ -174,6 +212,8 @@ def drift(model: Distribution, intake: Intake, scoring: Scoring, seed: int, seco
         return _statistic(model.under(serial), take_in(recorder.replicate(model, entries, n, rng)), recorder.scoring)
 
     def observe() -> float:
-        return _statistic(model, intake, recorder.scoring)
+        if rows := _unrounded(intake, None, model, seed):
+            rows.redraw(model)
+        return _statistic(model, take_in(rows.data()) if rows else intake, recorder.scoring)
 
     return Result(test=_NAME, **bootstrap(observe, replicate, model.control, seed, _DRIFT_REPLICATES, _DRIFT_ENOUGH))
