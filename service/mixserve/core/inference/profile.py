@@ -16,8 +16,9 @@ from mixserve.core.em.clock import Clock
 from mixserve.core.em.passes import sweep_all
 from mixserve.core.em.steps import penalize
 from mixserve.core.inference.distribution import ordered
-from mixserve.core.inference.ridge import ridges_of
+from mixserve.core.inference.ridge import limited_places, ridges_of
 from mixserve.core.inference.standard_errors import Slopes, Z
+from mixserve.core.lazy import lazy
 from mixserve.core.search.fit import Fit
 from mixserve.core.search.task import FitTask
 
@@ -28,9 +29,19 @@ _FARTHEST = 200.0
 """In standard errors. If the likelihood has not fallen by then, the data set no bound on that side."""
 _ON_EDGE = 0.01
 """In standard errors. One more Newton step, which needs no pass, leaves about the square of this."""
+_LAST_STEP = 0.02
+"""That step at most, as a share of the reach. A longer one crosses a plateau, which may end in a cliff."""
 _ALIGNED = 0.02
 """The sine of the angle between the climb and the edge's normal, at which about 0.02% of the width is left to gain."""
 _MOST_CLIMBS, _MOST_PASSES, _SHORTEST_CLIMB = 40, 25, 1e-3
+_NOTICEABLE_FALL = 0.3
+"""In log-likelihood: that of about one standard error."""
+_FAR, _ARMS = 1.3, 2
+"""A point so many times further out than the ball's edge may lie on an arm of the region. So many are climbed from."""
+_NEAR_LIMIT = 0.8
+"""Of the way from the estimate to the limit, in the reciprocal."""
+_SMALL_WORK = 1e5
+"""Of a pass, times the parameters. Larger data leave a region without arms."""
 _DIFFERENCE = 1e-4
 """In standard errors."""
 _OUTWARD = np.exp2(np.concatenate([np.arange(-24, 12, 0.25), np.arange(12, 340, 4)]))
@@ -57,6 +68,30 @@ class Region:
         self._task, self._fit, self._axes, self._clock, self._slopes = task, fit, axes, clock, Slopes(fit.spec)
         self._ridges = ridges_of(fit, task.summary.maximum[0])
         self._top = self._measure(np.zeros(len(axes)))[0]
+        self._limited = limited_places(fit)
+        for at in self._limited:
+            if not axes[:, at].any():
+                self._add_axis(at)
+        self._is_small = len(axes) * fit.spec.pass_cost(task.search_data.sample.shards) < _SMALL_WORK
+        self._is_small &= task.search_data.sample.is_whole
+
+    def _add_axis(self, at: int) -> None:
+        """For a parameter at its limit. It has no standard error, and yet the data may allow it far lower values."""
+        self._axes = np.vstack([self._axes, -np.eye(len(self._fit.theta))[at]])
+        unit = np.eye(len(self._axes))[-1]
+        for _ in range(_MOST_PASSES):
+            if not self._top - self._measure(unit)[0] < _NOTICEABLE_FALL:
+                break
+            self._axes[-1] *= 3
+
+    @lazy
+    def _far_points(self) -> list[tuple[Floats, Floats]]:
+        """Where each coordinate is most extreme, if that is far beyond the ball. Small samples give the region arms."""
+        found = []
+        for at in np.flatnonzero(self._axes.any(axis=0)).tolist() if self._is_small else ():
+            for side in (-1, 1):
+                found.append(self._ascend(lambda theta, _, at=at: theta[at : at + 1], 0.0, side, False)[:2])
+        return [(z, normal) for z, normal in found if np.linalg.norm(z) > _FAR * Z]
 
     def _step(self, z: Floats) -> Floats:
         step = z @ self._axes
@@ -92,7 +127,7 @@ class Region:
             depth = math.sqrt(2 * max(self._top - height, 1e-12))
             slope = -float(gradient @ ray) / depth
             following = reach + (Z - depth) / slope if 0 < slope < math.inf else math.nan
-            if abs(depth - Z) < _ON_EDGE and abs(following - reach) < 0.1 * reach:
+            if abs(depth - Z) < _ON_EDGE and abs(following - reach) < _LAST_STEP * reach:
                 return following * ray, -gradient / np.linalg.norm(gradient)
             inside, outside = (reach, outside) if depth < Z else (inside, reach)
             if inside >= _FARTHEST:
@@ -116,11 +151,17 @@ class Region:
             return math.inf if is_below else -math.inf
         return crossing(lambda x: rise(theta, x) > 0, *sorted(places[at - 1 : at + 1]))[side > 0]
 
-    def _climb(self, rise: Rise, x: float, side: int, is_place: bool) -> tuple[Floats, float]:
+    def _ascend(
+        self, rise: Rise, x: float, side: int, is_place: bool, start: tuple[Floats, Floats] | None = None
+    ) -> tuple[Floats, Floats, float]:
+        """From the centre, or from a point on the edge. Returns the point where it ends, its normal, and the place."""
+
         def figure(theta: Floats) -> float:
             return side * float(rise(theta, np.array([x]))[0])
 
-        z, normal, step = np.zeros(len(self._axes)), np.zeros(len(self._axes)), 1.0
+        (z, normal), step = start or np.zeros((2, len(self._axes))), 1.0
+        if start and is_place and math.isinf(x := self._follow(rise, self._theta(z), x, side)):
+            return z, normal, x
         value, uphill = self._uphill(figure, z)
         for _ in range(_MOST_CLIMBS):
             along = uphill - (uphill @ normal) * normal
@@ -139,6 +180,26 @@ class Region:
             # The step that would have left nothing to climb in that direction, by the secant.
             left = float((uphill - (uphill @ normal) * normal) @ along) / float(along @ along)
             step = step / min(max(1 - left, 0.25), 4) if reach else 1.0
+        return z, normal, x
+
+    def _short_of_limits(self, z: Floats) -> list[tuple[Floats, Floats]]:
+        """A climb that has gone past a parameter's limit no longer feels it, so it is taken up again before that."""
+        excess = np.zeros(self._axes.shape[1])
+        excess[self._limited] = np.maximum((z @ self._axes)[self._limited] - _NEAR_LIMIT, 0)
+        if not excess.any():
+            return []
+        return [self._edge(z - np.linalg.lstsq(self._axes.T, excess)[0], Z)]
+
+    def _climb(self, rise: Rise, x: float, side: int, is_place: bool) -> tuple[Floats, float]:
+        def figure(z: Floats) -> float:
+            return side * float(rise(self._theta(z), np.array([x]))[0])
+
+        z, _, x = self._ascend(rise, x, side, is_place)
+        for start in [*self._short_of_limits(z), *sorted(self._far_points, key=lambda own: -figure(own[0]))[:_ARMS]]:
+            if math.isfinite(x):
+                its_z, _, its_x = self._ascend(rise, x, side, is_place, start)
+                if side * its_x > side * x if is_place else figure(its_z) > figure(z):
+                    z, x = its_z, its_x
         return self._theta(z), x
 
     def extremes(self, rise: Rise, x: float = 0.0) -> list[Floats]:

@@ -49,9 +49,27 @@ def _bend_skew_normal(start: Floats, step: Floats) -> Floats:
     return np.array([by_location, by_scale, math.atanh(its_delta) - start[2]])
 
 
+def _bend_reciprocal(most: float, step: Floats) -> Floats:
+    """Of the log of a parameter, such as a t's df, in whose reciprocal the likelihood is smooth up to its limit."""
+    return np.asarray(-np.log(np.maximum(1 - step, math.exp(-most))))
+
+
+def limited_places(fit: Fit) -> list[int]:
+    """Of the free parameters that take their family to another as they grow, each by itself."""
+    structure, found = fit.spec.structure, []
+    for role, places in zip(structure.roles, structure.places, strict=True):
+        limited = [own for own in role.family.estimated if own.limit]
+        if len(limited) == 1 and limited[0].name not in role.held | role.shared:
+            found.append(places[limited[0]].start)
+    return found
+
+
 def ridges_of(fit: Fit, largest: float) -> list[tuple[slice, Bend]]:
     """With their places in theta, for components whose parameters are all free. `largest` is the data's maximum."""
     structure, found = fit.spec.structure, list[tuple[slice, Bend]]()
+    for at in limited_places(fit):
+        room = structure.limits_for(largest)["ceiling"][at] - fit.theta[at]
+        found.append((slice(at, at + 1), partial(_bend_reciprocal, room)))
     for role, at in zip(structure.roles, structure.offsets, strict=False):
         family: Any = role.family
         place, own = slice(at, at + 3), slice(at, at + 2)
