@@ -63,10 +63,10 @@ def _close_rivals(optima: Optima) -> int:
 def _patience(round: Round, mixture: Mixture) -> float:
     """How many trials in a row may fail to improve on the best."""
     optima, least, trial_cost = round.optima, _least_patience(round, mixture), policy.TYPICAL_PASSES * round.pass_cost
-    if optima.best_sound() == -INF:
-        return policy.UNSOUND_PATIENCE * least
     if optima.best_sound() < round.worthwhile and not optima.noise:
         return least
+    if optima.best_sound() == -INF:
+        return policy.UNSOUND_PATIENCE * least
     breadth = 1 + minimum(round.points.dimensions, policy.RUGGED_DIMENSIONS) / 2
     rugged = policy.RUGGED_TRIALS * minimum(round.doubtful, policy.RUGGED_COMPONENTS) * breadth
     if optima.noise:  # the finer structure of a random sample is its own, not the data's
@@ -82,7 +82,7 @@ def _goes_on(round: Round, mixture: Mixture) -> bool:
     optima = round.optima
     if round.purpose < OPENING or not optima.kept or optima.iterations * round.pass_cost > round.most_work:
         return False
-    return optima.starts - optima.improved_at < _patience(round, mixture)
+    return optima.best_sound() < round.enough and optima.starts - optima.improved_at < _patience(round, mixture)
 
 
 @kernel

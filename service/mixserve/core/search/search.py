@@ -201,8 +201,12 @@ class Search:
         seeds: Sequence[Plan] = (),
         worthwhile: float = -math.inf,
         work: float = policy.MOST_WORK,
+        enough: float = math.inf,
     ) -> None:
-        """Go on until the best has stood for long enough. Optima below `worthwhile` are of no interest."""
+        """Go on until the best has stood for long enough. Optima below `worthwhile` are of no interest.
+
+        With `enough`, the only question is whether one is that high, so the search may end with none at all.
+        """
         members = self.spec.members
         asked = sum(not member.is_added for member in members)
         if asked == 1 or not any(own.family.estimated for own in members):
@@ -216,10 +220,10 @@ class Search:
                 )
             )
             return
-        self._round.most_work, self._round.doubtful = work, self.doubtful or asked
-        worthwhile = worthwhile if self.best and self.best.is_sound else -math.inf
+        self._round.most_work, self._round.doubtful, self._round.enough = work, self.doubtful or asked, enough
+        worthwhile = worthwhile if enough < math.inf or (self.best and self.best.is_sound) else -math.inf
         if self._round.pass_cost > policy.COSTLY_PASS and not self.record.kept:
-            self.play([*seeds, FRESH, FRESH])
+            self.play([*seeds, FRESH, FRESH], worthwhile)
             seeds = ()
         fresh = [FRESH] * max(len(STYLES) - self.record.fresh_starts, 0 if seeds else 1)
         self._play(rounds.OPENING, [*seeds, *fresh], self._racing, worthwhile)

@@ -34,6 +34,8 @@ class Round(Workspace):
     count: int
     worthwhile: float
     """Optima below this log-likelihood are of no interest."""
+    enough: float
+    """A sound optimum this high ends the search."""
     most_work: float
     """After which the search ends."""
     doubtful: int
