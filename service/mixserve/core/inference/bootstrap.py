@@ -13,7 +13,6 @@ from mixserve.core.results import Notice, Result
 from mixserve.core.simulation import generator
 
 REPLICATES = 199
-_ROUND = 20
 _FEWEST = 19
 """With fewer, no p-value could reach 0.05."""
 _TIE = 1e-9
@@ -46,20 +45,22 @@ def bootstrap(
     whose p-value is as valid.
     """
     statistic, found, serial = math.nan, dict[int, float](), control.on(Workers(1))
+    reached: list[int] = []
 
     def attempt(index: int) -> None:
         control.check()
+        if sum(earlier < index for earlier in reached) >= enough_beyond:
+            return
         try:
             found[index] = replicate(generator(seed, index), serial)
         except (InputError, np.linalg.LinAlgError):  # a draw beyond the floats' range, or a refit that collapsed
             found[index] = math.nan
+        if found[index] >= statistic - _TIE:
+            reached.append(index)
 
     with contextlib.suppress(TimeoutError, np.linalg.LinAlgError):
         statistic = observe()
-        while len(found) < most * (statistic == statistic):
-            control.workers.map(attempt, range(len(found), min(len(found) + _ROUND, most)))
-            if sum(value >= statistic - _TIE for value in found.values()) >= enough_beyond:
-                break
+        control.workers.map(attempt, range(most * (statistic == statistic)))
     done = beyond = 0
     for value in (found[index] for index in sorted(found) if found[index] == found[index]):
         if beyond < enough_beyond:

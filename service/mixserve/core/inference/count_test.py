@@ -31,8 +31,9 @@ from mixserve.core.search.task import FitTask
 _NAME = "likelihood_ratio_bootstrap"
 _ENOUGH_BEYOND = 20
 """Replicates that reach the statistic. The p-value is then above 0.1, and known to about a fifth of itself."""
-_OUT_OF_REACH = 10.0
-"""In log-likelihood. A replicate's trial that ends this far below the data's gain cannot change the p-value."""
+_OUT_OF_REACH, _REACH_PER_PARAMETER = 10.0, 2.0
+"""In log-likelihood. A replicate's trial gives up if it will end this far below the data's gain, and more for each
+parameter of the extra component. Chance seldom gains as much, so a search that could matter is not cut short."""
 _TOLERANCE = 1e-3
 """Of a replicate's fits. Its ratio is only compared with the data's."""
 
@@ -61,20 +62,23 @@ def _smaller(members: Sequence[Entry]) -> list[list[Entry]]:
 
 
 def _best(
-    task: FitTask, models: Sequence[Sequence[Entry]], kind: CovarianceType, worthwhile: float = -math.inf
+    task: FitTask,
+    models: Sequence[Sequence[Entry]],
+    kind: CovarianceType,
+    worthwhile: float = -math.inf,
+    enough: float = math.inf,
 ) -> Fit | None:
-    """The best sound fit of any of the models. One whose log-likelihood stays below `worthwhile` is left rough."""
+    """The best sound fit of any of the models. Below `worthwhile`, and from `enough` up, it is left rough."""
     fits: list[Fit | None] = []
     for members in models:
         search = Search(task.search_data, task.spec(members, kind), task.options, task.clock)
         if task.options.search == "local":
             fits.append(run_local(task, search))
             continue
-        if worthwhile > -math.inf:  # trials can give up only once an optimum is known
-            search.play([FRESH])
-        search.explore(worthwhile=worthwhile)
-        is_enough = search.best and (len(members) == 1 or search.best.log_likelihood < worthwhile)
-        fits.append(search.best if is_enough and search.data.sample.is_whole else finish(task, search))
+        is_whole = search.data.sample.is_whole  # otherwise its heights are not those of all the data
+        search.explore(worthwhile=worthwhile, enough=enough if is_whole else math.inf)
+        is_told = len(members) == 1 or not worthwhile <= search.record.best_sound() < enough
+        fits.append(search.best if is_told and is_whole else finish(task, search))
     return max((fit for fit in fits if fit and fit.is_sound), key=lambda fit: fit.log_likelihood, default=None)
 
 
@@ -104,6 +108,8 @@ def count_test(task: FitTask, fit: Fit, seconds: float) -> Result:
         resolution=task.source.scoring.resolution,
     )
     has_background = any(member.is_added and not member.family.discrete for member in members)
+    own_numbers = max(role.size for role in task.spec(members, kind).structure.roles)
+    reach = _OUT_OF_REACH + _REACH_PER_PARAMETER * (1 + own_numbers)
     observed: list[float] = []
     null: list[tuple[Distribution, list[Entry], int]] = []
 
@@ -130,8 +136,9 @@ def count_test(task: FitTask, fit: Fit, seconds: float) -> Result:
         smaller = _best(own, _smaller(larger), kind)
         if smaller is None:
             return math.nan
-        needed = observed[0] / 2 - _OUT_OF_REACH
-        return _ratio(_best(own, [larger], kind, smaller.log_likelihood + needed if needed > 0 else -math.inf), smaller)
+        enough = smaller.log_likelihood + observed[0] / 2
+        worthwhile = enough - reach if observed[0] / 2 > reach else -math.inf
+        return _ratio(_best(own, [larger], kind, worthwhile, enough), smaller)
 
     test = bootstrap(observe, replicate, control, options.seed, enough_beyond=_ENOUGH_BEYOND)
     return Result(test=_NAME, components=len(asked) + is_grown, **test)
