@@ -4,10 +4,15 @@ Each new value takes the place of one observation. If that was censored, its lim
 beyond it, and is drawn from the Kaplan–Meier estimate of the limits. Censoring is taken to be independent of the value.
 """
 
+import math
+
 import numpy as np
 
 from mixserve.core.arrays import Floats, Integers
 from mixserve.core.inference.nonparametric import kaplan_meier
+
+_MOST_VISITS = 10
+"""So many gaps from a row's own visits, those no longer tell where the others fall."""
 
 
 class _Limits:
@@ -32,7 +37,30 @@ class Censoring:
         closed = np.isfinite(upper - lower)
         middles = (lower[closed] + upper[closed]) / 2
         self._middles, self._widths = np.sort(middles), (upper - lower)[closed][middles.argsort()]
-        self._visits = np.where(upper == np.inf, lower, upper)
+        self._visits, self._lower, self._upper = np.where(upper == np.inf, lower, upper), lower, upper
+        # A long gap between visits catches more values, so it is rarer among the gaps than among the observations.
+        chances = weights[closed][middles.argsort()] / self._widths if self._widths.all() else np.empty(0)
+        self._chances = np.append(0, chances.cumsum())
+
+    def _gaps(self, places: Floats, rng: np.random.Generator) -> Floats:
+        """Between two visits, as they were near those places."""
+        count, near = len(self._widths), self._middles.searchsorted(places)
+        reach = math.ceil(2 * count**0.5)
+        first, last = self._chances[np.maximum(near - reach, 0)], self._chances[np.minimum(near + reach, count)]
+        drawn = self._chances.searchsorted(first + (last - first) * rng.random(len(places)), "right") - 1
+        return self._widths[drawn.clip(max=count - 1)]
+
+    def _between_visits(self, x: Floats, rows: Integers, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Each row's own visits, continued towards its new value. They may stop short of it."""
+        lower, upper = self._lower[rows], self._upper[rows]
+        for _ in range(_MOST_VISITS):
+            if not len(left := np.flatnonzero((x > upper) | (x <= lower))):
+                break
+            is_later = x[left] > upper[left]
+            visit = np.where(is_later, upper[left], lower[left])
+            other = visit + np.where(is_later, 1, -1) * self._gaps(visit, rng)
+            lower[left], upper[left] = np.minimum(visit, other), np.maximum(visit, other)
+        return lower, upper
 
     def record(self, x: Floats, rows: Integers, rng: np.random.Generator) -> tuple[Floats, Floats]:
         if not len(self._widths):  # each unit was looked at once
@@ -41,9 +69,13 @@ class Censoring:
         # A value that is seen gets the width of an observation near it, which is 0 for an exact one.
         near = self._middles.searchsorted(x) + np.rint(rng.normal(-0.5, len(self._widths) ** 0.5, len(x))).astype(int)
         widths, share = self._widths[near.clip(0, len(self._widths) - 1)], rng.random(len(x))
+        lower, upper = x - share * widths, x + (1 - share) * widths
+        if len(self._chances) > 1:
+            before, after = self._between_visits(x, rows, rng)
+            lower, upper = np.where((before < x) & (x <= after), [before, after], [lower, upper])
         top = self._above.draw(rows, rng)
         bottom = np.minimum(-self._below.draw(rows, rng), top)
-        lower, upper = np.maximum(x - share * widths, bottom), np.minimum(x + (1 - share) * widths, top)
+        lower, upper = np.maximum(lower, bottom), np.minimum(upper, top)
         return (
             np.select([x > top, x <= bottom], [top, -np.inf], lower),
             np.select([x > top, x <= bottom], [np.inf, bottom], upper),
