@@ -70,6 +70,10 @@ def seen_once(x, rng):
     return Data(lower=np.where(x > visit, visit, np.nan), upper=np.where(x > visit, np.nan, visit))
 
 
+def rounded(x, _):
+    return Data(np.rint(2 * x) / 2)
+
+
 class Case(NamedTuple):
     law: object
     asked: list
@@ -88,6 +92,7 @@ def two(family):
 
 LIFE, BELL, SHIFT = stats.weibull_min(2, 0, 10), stats.norm(), {"shift": "estimate"}
 GROUPS = Blend(0.7, BELL, stats.norm(4))
+PLANE = stats.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]])
 INTERVALS = {
     "normal": one("normal", BELL, mean=0, variance=1),
     "gamma": one("gamma", stats.gamma(2), shape=2, rate=1),
@@ -125,10 +130,13 @@ TESTS = {
     ("goodness_of_fit", "weibull, three detection limits"): one("weibull", LIFE, below_limits),
     ("goodness_of_fit", "weibull, between visits"): one("weibull", LIFE, inspected),
     ("goodness_of_fit", "weibull, one visit each"): one("weibull", LIFE, seen_once),
+    ("goodness_of_fit", "rows of 2, rounded to 0.5"): one("normal", PLANE, rounded),
     ("count_test", "2 normals against 1"): Case(BELL, two("normal")),
+    ("count_test", "2 normals against 1, rows of 4"): Case(stats.multivariate_normal(np.zeros(4)), two("normal")),
+    ("count_test", "2 normals against 1, rows of 2 rounded to 0.5"): Case(PLANE, two("normal"), record=rounded),
     ("count_test", "2 Poissons against 1"): Case(stats.poisson(5), two("poisson")),
     ("drift", "two normals"): Case(GROUPS, []),
-    ("drift", "two normals, rounded to 0.5"): Case(GROUPS, [], record=lambda x, _: Data(np.rint(2 * x) / 2)),
+    ("drift", "two normals, rounded to 0.5"): Case(GROUPS, [], record=rounded),
 }
 
 
@@ -176,7 +184,7 @@ def _percent(hits: np.ndarray) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--intervals", type=int, default=500, help="samples for each row of coverage")
-    parser.add_argument("--tests", type=int, default=200, help="samples for each row of false alarms")
+    parser.add_argument("--tests", type=int, default=1000, help="samples for each row of false alarms")
     parser.add_argument("--only", default="", help="the rows whose name holds this text")
     arguments = parser.parse_args()
     warm_up()

@@ -19,6 +19,7 @@ from mixserve.core.errors import InputError
 from mixserve.core.inference.bootstrap import Deadline, bootstrap
 from mixserve.core.inference.distribution import Distribution
 from mixserve.core.inference.recording import Recorder, replicate_size
+from mixserve.core.inference.unrounding import column_steps
 from mixserve.core.model.entries import ends_taken
 from mixserve.core.model.entry import Entry
 from mixserve.core.options import CovarianceType
@@ -82,6 +83,10 @@ def _best(
     return max((fit for fit in fits if fit and fit.is_sound), key=lambda fit: fit.log_likelihood, default=None)
 
 
+def _is_shrunk(fit: Fit) -> bool:
+    return any(fit.spec.component(k).is_shrunk_at(mass) for k, mass in enumerate(fit.masses))
+
+
 def _ratio(larger: Fit | None, smaller: Fit) -> float:
     """A component that has no sound optimum gains nothing."""
     return max(2 * (larger.log_likelihood - smaller.log_likelihood), 0.0) if larger and larger.is_sound else 0.0
@@ -97,13 +102,15 @@ def count_test(task: FitTask, fit: Fit, seconds: float) -> Result:
     asked = [member for member in members if not member.is_added]
     if is_grown := len(asked) == 1:
         members.insert(0, next((_unstarted(own) for own in task.asked if own.counts[-1] > 1), None) or asked[0])
-    recorder = Recorder(part.intake, task.source.scoring, task.options.resolution is None)
+    steps = column_steps(part.intake, task.body)
+    recorder = Recorder(part.intake, task.source.scoring, task.options.resolution is None, steps=steps)
+    is_penalized = task.facts.blur is not None or task.shrinks
     options = replace(
         task.options,
         include=(),
-        covariance_type=kind,
+        covariance_type="auto" if task.shrinks else kind,
         standardize=task.standardize,
-        robust=len(asked) < len(fit.spec.members),  # a clean model's draws have no dirt to screen for
+        robust=is_penalized or len(asked) < len(fit.spec.members),  # otherwise draws have nothing to screen for
         tolerance=max(task.options.tolerance, _TOLERANCE),
         resolution=task.source.scoring.resolution,
     )
@@ -116,13 +123,15 @@ def count_test(task: FitTask, fit: Fit, seconds: float) -> Result:
     def observe() -> float:
         own = copy.copy(task)
         own.clock = Clock(control, math.inf)
+        own.shrink_towards(task.facts.covariance)  # as a replicate's will, and not towards what a choice found
         smaller = _best(own, _smaller(members), kind)
         if smaller is None:
             detail = "count_test needs a sound fit with one component fewer, and these data have none. Leave it out."
             raise InputError(detail, "/include")
         truth = Distribution(smaller.spec, smaller.theta, control)
         null.append((truth, entries := truth.entries(), replicate_size(task.summary.n, entries)))
-        is_alike = not is_grown and task.facts.blur is None  # a blur's objective is not the reported likelihood
+        # Replicates are judged by the objective that was climbed, which a penalty makes other than the likelihood.
+        is_alike = not is_grown and task.facts.blur is None and not (task.shrinks and _is_shrunk(fit))
         observed.append(_ratio(fit if is_alike else _best(own, [members], kind), smaller))
         return observed[0]
 

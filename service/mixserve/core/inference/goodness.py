@@ -155,10 +155,8 @@ def _refitted(fit: Fit, part: Partition, scoring: Scoring, control: Control) -> 
 
 def _unrounded(intake: Intake, body: Summary | None, model: Distribution, seed: int) -> Unrounded | None:
     """None on a line, where stretches allow for rounding; and for rows without it."""
-    rows = intake.given
-    if rows.is_line or not (steps := column_steps(rows := rows.take(intake.informative()), body)).any():
-        return None
-    return Unrounded(rows, steps, model, generator(seed))
+    steps = column_steps(intake, body)
+    return Unrounded(intake.given.take(intake.informative()), steps, model, generator(seed)) if steps.any() else None
 
 
 def _without_blur(fit: Fit, steps: Floats) -> Fit:

@@ -19,6 +19,7 @@ from mixserve.core.inference.truncated import draw_within
 from mixserve.core.model.entry import Entry
 from mixserve.core.simulation import draw
 
+_EXACT = np.zeros(1)
 _MOST_STUDIED = 1 << 16
 """Rows that show how all were recorded."""
 _LEAST_REPLICATE, _MOST_REPLICATE, _PER_PARAMETER = 2000, 20_000, 20
@@ -82,9 +83,11 @@ def _draw_rows(entries: Sequence[Entry], body: Summary | None, n: int, rng: np.r
 
 
 class Recorder:
-    def __init__(self, intake: Intake, scoring: Scoring, finds_step: bool, body: Summary | None = None) -> None:
-        """`body` is that of a robust fit, which may have constant or dependent columns."""
-        self._body = body
+    def __init__(
+        self, intake: Intake, scoring: Scoring, finds_step: bool, body: Summary | None = None, steps: Floats = _EXACT
+    ) -> None:
+        """`body` is that of a robust fit, which may have constant or dependent columns. Rows are rounded to `steps`."""
+        self._body, self._steps = body, steps
         rows = np.flatnonzero(intake.informative())
         if len(rows) > _MOST_STUDIED:
             rows = rows[
@@ -95,6 +98,7 @@ class Recorder:
         is_plain = self.is_line and not scoring.resolution and all(own.is_infinity for own in scoring.discrete)
         if finds_step and is_plain and (step := _step_of_ties(like)):
             scoring = scoring.rounded_to(step, [like])
+        self._typical_row = np.quantile(given.columns, 0.5, axis=1, method="lower") if steps.any() else steps
         self.scoring = scoring
         """The fit's, with the step that the values were rounded to."""
         weights, (lower, upper) = given.all_weights(), given.columns[[0, -1]]
@@ -108,7 +112,11 @@ class Recorder:
     def replicate(self, truth: Distribution, entries: Sequence[Entry], n: int, rng: np.random.Generator) -> Data:
         """`entries` are the truth's."""
         if not self.is_line:
-            return Data(_draw_rows(entries, self._body, n, rng))
+            drawn = _draw_rows(entries, self._body, n, rng)
+            for j in np.flatnonzero(self._steps).tolist():
+                origin, step = self._typical_row[j], self._steps[j]
+                drawn[:, j] = origin + step * np.rint((drawn[:, j] - origin) / step)
+            return Data(drawn)
         rows, windows = np.empty(0, np.int64), None
         if self._windows is not None or self._censoring:  # evenly, so that each observation has its turn
             rows = self._shares.searchsorted((np.arange(n) + rng.random()) / n).clip(max=len(self._shares) - 1)

@@ -8,6 +8,7 @@ import numpy as np
 from mixserve.core.arrays import Floats
 from mixserve.core.data import Data
 from mixserve.core.data.block import POINTS
+from mixserve.core.data.intake import Intake
 from mixserve.core.data.resolution import detect_step
 from mixserve.core.data.shards import Shard, collapse
 from mixserve.core.data.summary import Summary
@@ -21,8 +22,11 @@ _NEARLY_FLAT = 0.97
 """If this share of the proposals is taken, the density hardly changes within a cell."""
 
 
-def column_steps(rows: Shard, body: Summary | None) -> Floats:
-    """0 for a column without ties, and for those that are constant or depend on others, which must stay so."""
+def column_steps(intake: Intake, body: Summary | None) -> Floats:
+    """0 for a column without ties; for those that are constant or depend on others, which must stay so; and on a line."""
+    if intake.given.is_line:
+        return np.zeros(1)
+    rows = intake.given.take(intake.informative())
     steps, stride = np.zeros(rows.dimensions), len(rows) // _MOST_STUDIED + 1
     weights = None if rows.weights is None else rows.weights[::stride]
     for j in {*range(rows.dimensions)} - ({*body.constant_columns, *body.dependent_columns} if body else set()):
