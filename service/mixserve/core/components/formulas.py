@@ -50,6 +50,8 @@ class Formulas:
     ends: Formula | None = None
     """For an `IrregularFamily`: (*constants) → the ends that move, each infinite if there is none; then 1 if a maximum
     at this shape is regular, as where the density vanishes at those ends, and 0 if not."""
+    cliff: Formula | None = None
+    """For an `IrregularFamily`: (*constants) → a place where the density may all but jump, and over what width."""
     adapt: Formula | None = None
     """For an `IrregularFamily`, before `start`: (lowest, highest, side, centre, spread, *coordinates) → those of the
     coordinates that make a start hold that range, and NaN for the others. `side` is 1 and -1 in turn."""
@@ -90,6 +92,8 @@ def count_constants(family: Family, formulas: Formulas) -> int:
         attempt("maximize", [*coordinates, *np.zeros(estimated)], estimated)
     if formulas.ends:
         attempt("ends", [*constants], 3)
+    if formulas.cliff:
+        attempt("cliff", [*constants], 2)
     if formulas.adapt:
         attempt("adapt", [centre - spread, centre + spread, 1.0, centre, spread, *coordinates], estimated)
     if formulas.ends and not (formulas.adapt and family.no_maximum):

@@ -39,6 +39,8 @@ class Intervals(Struct):
     low: float = initially(lambda role: role.support.low)
     high: float = initially(lambda role: role.support.high)
     """The ends of the support, at the present parameters."""
+    cliff: Doubles = array(2)
+    """As `Formulas.cliff` gives it; or zeros. It could hide between an interval's end and the nearest node."""
     constant_count: int = initially(lambda role: role.family.constant_count)
     has_scores: bool = initially(lambda role: bool(role.free_slots))
     shifted: Doubles = array(lambda role: 2 * len(role.family.estimated) * role.family.constant_count)
@@ -75,6 +77,9 @@ class Intervals(Struct):
         """Where quadrature cannot be trusted, the log is NaN."""
         law, lower, upper, width = self.law, load(ends, 0), load(ends, BLOCK), load(ends, 2 * BLOCK)
         clear = (lower - _CLEARANCE * width > self.low) & (upper + _CLEARANCE * width < self.high)
+        if self.cliff[1] > 0:
+            is_beside = maximum(lower - self.cliff[0], self.cliff[0] - upper) > _CLEARANCE * width
+            clear = clear & (is_beside | (width < self.cliff[1]))
         store(logs, 0, splat(NAN))
         if not any_of(clear):
             return

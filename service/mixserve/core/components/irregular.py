@@ -55,6 +55,7 @@ class Irregular(Scalar):
         self.prepare_law(theta, log_weight, kinds)
         if kinds & INTERVALS:
             self._find_ends(theta)
+            self.law.cliff(self.constants, self.intervals.cliff)
             self.intervals.low = maximum(self.ends[0], self.low)
             self.intervals.high = minimum(self.ends[1], self.high)
 
@@ -141,6 +142,8 @@ class IrregularFamily(ScalarFamily):
     component: Any = Irregular
     has_local_optima: bool = True
     needs_profile: bool = True
+    plateau: tuple[str, float] | None = None
+    """A parameter, and the size beyond which it hardly matters, so that runs may not find the way to its stop."""
     beside_inflection: Callable[..., tuple[float, ...]] | None = None
     """If its likelihood levels off where it has no maximum: (side, *coordinates) → a start on that side of the
     place, 1 or -1; or the coordinates themselves, if they are not near it."""

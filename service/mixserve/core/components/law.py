@@ -61,6 +61,9 @@ class Law(Struct):
     def ends(self, constants: Doubles, out: Doubles) -> None: ...
 
     @virtual
+    def cliff(self, constants: Doubles, out: Doubles) -> None: ...
+
+    @virtual
     def adapt(self, hints: Doubles, theta: Doubles) -> None: ...
 
 
@@ -153,6 +156,10 @@ def law_of(family: Family, formulas: Formulas, constant_count: int) -> type[Law]
         _write(out, formulas.ends(*_read(constants, constant_count)) if formulas.ends else ())
 
     @formula
+    def write_cliff(constants: Doubles, out: Doubles) -> None:
+        _write(out, formulas.cliff(*_read(constants, constant_count)) if formulas.cliff else ())
+
+    @formula
     def write_adapted(hints: Doubles, theta: Doubles) -> None:
         held = _read(theta, size)
         chosen = formulas.adapt(*_read(hints, 5), *held) if formulas.adapt else ()
@@ -160,6 +167,9 @@ def law_of(family: Family, formulas: Formulas, constant_count: int) -> type[Law]
 
     def ends(law: Any, constants: Doubles, out: Doubles) -> None:
         write_ends(constants, out)
+
+    def cliff(law: Any, constants: Doubles, out: Doubles) -> None:
+        write_cliff(constants, out)
 
     def adapt(law: Any, hints: Doubles, theta: Doubles) -> None:
         write_adapted(hints, theta)
@@ -211,7 +221,7 @@ def law_of(family: Family, formulas: Formulas, constant_count: int) -> type[Law]
         write_maximum(theta, mean_scores, out)
 
     methods: list[Callable[..., Any]] = [constants, density, tails, describe, start]
-    methods += [method for method in (drift, maximize, ends, adapt) if getattr(formulas, method.__name__)]
+    methods += [method for method in (drift, maximize, ends, cliff, adapt) if getattr(formulas, method.__name__)]
     methods += [log_density, add_scores] * formulas.has_cheap_scores
     for method in methods:  # their home decides their unit
         method.__module__, method.__qualname__ = f"mixserve.core.families.{family.key}", method.__name__

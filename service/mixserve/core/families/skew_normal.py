@@ -17,6 +17,7 @@ from mixserve.core.components.special import both_tails, normal_tails
 _HALF_NORMAL_MEAN = math.sqrt(2 / math.pi)
 _LARGEST_SHAPE = 1e4
 """There it is a half normal, to within 0.01% of its probability."""
+_NEARLY_HALF = 50.0
 _FIRST_SHAPE = math.asinh(2)
 """A shape of 0 is always a stationary point, which no run crosses. So starts take turns on its two sides."""
 _LEVEL_WITHIN, _BESIDE = 0.25, 0.7
@@ -142,6 +143,7 @@ SKEW_NORMAL: IrregularFamily = IrregularFamily(
     sample=sample,
     mean=mean,
     mean_above=mean_above,
+    plateau=("shape", _NEARLY_HALF),
     beside_inflection=beside_inflection,
     formulas=Formulas(
         constants,
@@ -151,6 +153,7 @@ SKEW_NORMAL: IrregularFamily = IrregularFamily(
         information,
         start,
         drift=lambda x, location, *_: (1.0, x - location, None),
+        cliff=lambda location, precision, _, cosh, __: (location, 1 / (precision * cosh)),
         adapt=lambda _lowest, _highest, side, *_: (NAN, NAN, side * _FIRST_SHAPE),
     ),
 )
