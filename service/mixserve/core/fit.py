@@ -143,7 +143,7 @@ def solve(task: FitTask) -> tuple[Result, Fit]:
 def _solve(task: FitTask) -> tuple[Result, Fit]:
     fit, search, selection = _find_robustly(task)
     task.clock.disarm()
-    fit = past_snags(task, fit)
+    fit = past_snags(task, search, fit)
     searches = [contender.search for contender in selection.tried.values()] if selection else [search]
     objective, (fit, is_regularized) = fit.log_likelihood, settle(task, search, fit)
     result = present(task, fit, search_report(fit, search, searches, not task.clock.search_was_cut, objective))
