@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 from scipy import integrate, optimize, stats
 
-from mixserve.core import Data, FitOptions, InputError, evaluate, fit_mixture, simulate
+from mixserve.core import Data, FitOptions, InputError, evaluate, fit_distribution, fit_mixture, simulate
 from mixserve.core.components.formulas import check_formulas
 from mixserve.core.families import FAMILIES
 from tests.core.reference import codes, counts, interval_logs, law, of, part, sample, shortfall, total
@@ -121,3 +121,46 @@ def test_variants_cross_processes_and_stay_out_of_stored_models():
         assert pickle.loads(pickle.dumps(variant)) is variant
     with pytest.raises(InputError, match="shift must be a number"):
         evaluate({"components": [part("weibull") | {"shift": "estimate"}]}, [1.0])
+
+
+@pytest.mark.parametrize("seed", [8, 22, 31, 40])
+def test_a_skew_normal_does_not_stop_where_it_has_no_skew(seed):
+    x = np.random.default_rng(seed).normal(size=80)
+    result = fit_mixture(x, counts(skew_normal=1), FitOptions(include=["standard_errors"]))
+    fits = [stats.skewnorm.fit(x, shape, loc=-0.5 * shape, scale=1.2) for shape in (-2, -0.5, 0.5, 2)]
+    assert result["log_likelihood"] > max(stats.skewnorm.logpdf(x, *own).sum() for own in fits) - 1e-6
+    assert np.sign(of(result, "shape")[0]) == np.sign(stats.skew(x))
+    low, high = result["confidence_intervals"][0]["shape"]
+    assert low < -1 and high > 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_half_normal_of_whole_numbers_has_its_true_likelihood(seed):
+    x = np.rint(stats.expon(0, 15).rvs(150, random_state=seed))
+    result = fit_mixture(x, counts(skew_normal=1), FitOptions(resolution=1))
+    own = law(result["model"]["components"][0])
+    assert result["converged"] and codes(result) == ["parameter_at_limit"]
+    assert result["log_likelihood"] == approx(np.log(own.sf(x - 0.5) - own.sf(x + 0.5)).sum(), abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_end_on_the_edge_of_a_cell_is_a_maximum_on_the_boundary(seed):
+    x = np.rint(stats.beta(3, 1.5, 0, 1000).rvs(100, random_state=seed))
+    result = fit_mixture(x, counts(generalized_pareto=1), FitOptions(resolution=1, include=["standard_errors"]))
+
+    def cost(shape):
+        own = stats.genpareto(shape, 0, -shape * (x.max() + 0.5))
+        return -np.log(own.cdf(x + 0.5) - own.cdf(x - 0.5)).sum()
+
+    best = optimize.minimize_scalar(cost, bounds=(-3, -1))
+    assert result["converged"] and codes(result) == ["parameter_at_limit", "parameter_on_boundary"]
+    assert result["log_likelihood"] == approx(-best.fun, abs=1e-6) and of(result, "shape") == approx([best.x], abs=1e-3)
+
+
+def test_a_jammed_run_towards_a_spike_is_no_maximum():
+    x = np.append(np.zeros(900), stats.lognorm(1.2, 0, 900).rvs(100, random_state=0))
+    result = fit_mixture(x, counts(generalized_extreme_value=1))
+    assert result["status"] == "degenerate" and "no_regular_maximum" in codes(result)
+    ranked = fit_distribution(x)
+    assert "generalized_extreme_value" in [own["family"] for own in ranked["skipped"]]
+    assert "heap_in_data" in codes(ranked) and not codes(fit_distribution(x[900:]))

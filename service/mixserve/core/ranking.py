@@ -11,10 +11,13 @@ from numpy.typing import ArrayLike
 from mixserve.core.components.family import RowFamily
 from mixserve.core.control import Control
 from mixserve.core.data import Data
+from mixserve.core.data.block import POINTS
 from mixserve.core.data.intake import as_data
 from mixserve.core.data.partitions import Partition, Partitions
+from mixserve.core.data.shards import collapse
 from mixserve.core.data.source import Source
 from mixserve.core.data.summary import Summary, check_spread
+from mixserve.core.dirt.heaps import heaps_on_line
 from mixserve.core.em.clock import Clock, Overdue
 from mixserve.core.errors import InputError
 from mixserve.core.families import FAMILIES
@@ -32,6 +35,8 @@ Asked = Sequence[str | Mapping[str, Any]]
 
 _LARGEST_COUNT = 1e12
 """Beyond it every double is nearly whole, and a cell of width 1 has few digits."""
+_HEAP_SHARE = 0.05
+"""A smaller heap seldom changes which family is best."""
 _SCORES = ("status", "log_likelihood", "n_parameters", "aic", "bic", "warnings")
 
 
@@ -129,6 +134,23 @@ def _candidates(results: Sequence[Result], criterion: str) -> list[Result]:
     ]
 
 
+def _about_heap(best: _Contestant) -> list[Notice]:
+    """Such as the zeros among claims. They decide the ranking, and no density can give them their share."""
+    task, rows = best.task, best.task.search_data.sample.shards[0]
+    if rows.kind != POINTS or task.source.scoring.resolution or best.fit.spec.members[0].family.discrete:
+        return []
+    levels = collapse(rows)
+    counts = levels.all_weights()
+    share, value = float(counts.max()) / task.summary.n, float(levels.columns[0, counts.argmax()])
+    if share < _HEAP_SHARE or (value,) not in heaps_on_line(levels, task.summary.is_weighted):
+        return []
+    message = (
+        f"About {share:.0%} of the values are exactly {value:.10g}, which no single family allows for. Compare the "
+        "families on the other values, or fit a point_mass beside one with /fit/mixture."
+    )
+    return [Notice(code="heap_in_data", message=message)]
+
+
 def fit_distribution(
     data: Data | Partitions | ArrayLike,
     families: Asked | None = None,
@@ -191,6 +213,7 @@ def fit_distribution(
         "candidates": _candidates(sorted(results, key=lambda own: own[criterion]), criterion),
         "skipped": skipped,
     }
+    result["warnings"] += _about_heap(best)
     if was_cut:
         result["warnings"].append(
             Notice(code="search_incomplete", message="time_limit left families untried. Raise it.")

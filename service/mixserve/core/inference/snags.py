@@ -1,4 +1,7 @@
-"""Places where a run of EM ends although the likelihood is no smooth hill there: inflections and cusps."""
+"""Places where a run of EM ends although the likelihood is no smooth hill there.
+
+They are inflections, plateaus, cusps, and the way up to a likelihood without bound.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,11 +17,19 @@ from mixserve.core.em.run import CONVERGED, OUT_OF_ITERATIONS
 from mixserve.core.model.spec import ModelSpec
 from mixserve.core.search.finishing import run
 from mixserve.core.search.fit import Fit
+from mixserve.core.search.search import Search
+from mixserve.core.search.soundness import COLLAPSED
 from mixserve.core.search.task import FitTask
 
 _ON_EDGE, _INSIDE = 1e-9, 1e-13
 """As shares of the data's reach: how near an edge an end is caught, and how far short of it the end is then held."""
 _SECANT_STEPS, _NUDGE = 6, 1e-6
+_JAMMED = 1000
+"""Iterations. A run that has not converged by then is not on its way to."""
+_CLOSING = 1e-3
+"""In the data's standard deviations, from an end to the observation that it is closing on."""
+_AT_STOP = 1e-3
+"""In a coordinate."""
 
 
 def _beside(spec: ModelSpec, theta: Floats, side: int) -> Floats:
@@ -37,6 +48,26 @@ def beside_inflections(spec: ModelSpec, theta: Floats) -> list[Floats]:
     """A start on each side, if a component has stopped where its likelihood may only level off."""
     first = _beside(spec, theta, 1)
     return [] if (first == theta).all() else [first, _beside(spec, theta, -1)]
+
+
+def _across_plateaus(task: FitTask, fit: Fit) -> Fit:
+    """With each parameter that lies on a plateau held at its stop, if that does as well."""
+    spec, members, start = fit.spec, list(fit.spec.members), fit.theta.copy()
+    limits = spec.structure.limits_for(spec.facts.largest)
+    for k, member in enumerate(members):
+        if isinstance(member.family, IrregularFamily) and member.family.plateau:
+            name, size = member.family.plateau
+            if name not in member.fixed | member.shared and abs(value := spec.decode_one(k, start)[name]) > size:
+                at = next(place.start for own, place in spec.structure.places[k].items() if own.name == name)
+                start[at] = limits["ceiling" if value > 0 else "floor"][at]
+                values = {**member.values, name: spec.decode_one(k, start)[name]}
+                members[k] = replace(member, values=values, fixed=member.fixed | {name})
+    is_there = fit.ending == CONVERGED and np.allclose(start, fit.theta, rtol=0, atol=_AT_STOP)
+    if is_there or all(own is member for own, member in zip(members, spec.members, strict=True)):
+        return fit
+    other = run(task, ModelSpec(members, spec.covariance_type, spec.facts), start)
+    is_as_good = other.status == "converged" and other.log_likelihood > fit.log_likelihood - task.options.tolerance
+    return replace(other, spec=spec, from_start=fit.from_start, number=fit.number) if is_as_good else fit
 
 
 class Cusp(NamedTuple):
@@ -61,11 +92,13 @@ def _reach(task: FitTask) -> float:
     return float(max(task.summary.maximum[0], -task.summary.minimum[0]) + task.summary.spread[0])
 
 
+def _with_moving_ends(fit: Fit) -> list[int]:
+    spec = fit.spec
+    return [k for k, own in enumerate(spec.members) if own.family.has_moving_ends and spec.component(k).is_movable]
+
+
 def cusps_of(task: FitTask, fit: Fit) -> list[Cusp]:
-    moving = [
-        k for k, own in enumerate(fit.spec.members) if own.family.has_moving_ends and fit.spec.component(k).is_movable
-    ]
-    summary, step = task.summary, task.source.scoring.resolution
+    moving, summary, step = _with_moving_ends(fit), task.summary, task.source.scoring.resolution
     if not (moving and fit.is_sound and (step or summary.has_intervals)):
         return []
     cells = [shard.columns[:2].ravel() for shard in task.search_data.sample.shards if shard.kind == INTERVALS]
@@ -123,7 +156,28 @@ def _along_cusps(task: FitTask, fit: Fit, cusps: list[Cusp]) -> Fit:
     return replace(fit, theta=held(change), log_likelihood=height, ending=CONVERGED, trace=trace)
 
 
-def past_snags(task: FitTask, fit: Fit) -> Fit:
+def _runaways(task: FitTask, fit: Fit) -> list[int]:
+    """The components whose end is closing on an exact value, in a run that has jammed."""
+    summary = task.summary
+    if fit.ending != OUT_OF_ITERATIONS or task.source.scoring.resolution:
+        return []
+    return [
+        k
+        for k in _with_moving_ends(fit)
+        for side, extreme in enumerate((summary.minimum[0], summary.maximum[0]))
+        if abs(_end(fit.spec, fit.theta, k, side) - extreme) < _CLOSING * summary.spread[0]
+    ]
+
+
+def _regular(task: FitTask, search: Search, fit: Fit, runaways: list[int]) -> Fit:
+    """The best optimum that a trial converged to; or else the fit, as the collapse that it is."""
+    for optimum in [own for own in search.optima if own.status == "converged"][: policy.FINISHED]:
+        if (other := run(task, fit.spec, optimum.theta)).status == "converged":
+            return replace(other, from_start=optimum.from_start, number=optimum.number)
+    return replace(fit, is_sound=False, flaws=[COLLAPSED if k in runaways else own for k, own in enumerate(fit.flaws)])
+
+
+def past_snags(task: FitTask, search: Search, fit: Fit) -> Fit:
     """The fit itself, unless it was caught short of the maximum."""
     if not (fit.is_sound and any(own.family.needs_profile for own in fit.spec.members)) or task.clock.is_out():
         return fit
@@ -131,6 +185,9 @@ def past_snags(task: FitTask, fit: Fit) -> Fit:
         other = run(task, fit.spec, start)
         if other.ending == CONVERGED and other.is_sound and other.log_likelihood > fit.log_likelihood:
             fit = replace(other, from_start=fit.from_start, number=fit.number)
-    if fit.ending in (CONVERGED, OUT_OF_ITERATIONS) and (cusps := cusps_of(task, fit)):
+    if fit.ending != CONVERGED and fit.iterations < _JAMMED:  # the caller cut it short
+        return fit
+    fit = _across_plateaus(task, fit)
+    if cusps := cusps_of(task, fit):
         return _along_cusps(task, fit, cusps)
-    return fit
+    return _regular(task, search, fit, runaways) if (runaways := _runaways(task, fit)) else fit
