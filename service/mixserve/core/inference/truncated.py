@@ -15,6 +15,8 @@ from mixserve.core.simulation import draw
 
 _LEAST_ACCEPTED = 0.005
 """Inverting the cdf costs about as much as 200 draws."""
+_LEAST_DRAWN = 1000
+"""At once. With fewer, the last few misses would look like a window that is seldom hit."""
 _LEAST_SUBTRACTED = 1e-9
 """In a window with less probability, the difference of two partial means has too few digits."""
 _TAIL_LOGITS = np.linspace(-30, 30, 241)
@@ -70,9 +72,11 @@ def draw_within(
     window, x, labels, left = np.broadcast_to(window, (2, n)), np.empty(n), np.empty(n, np.int64), np.arange(n)
     while len(left):
         whole.control.check()
-        drawn, own = draw(entries, len(left), rng)
-        inside = (drawn > window[0, left]) & (drawn <= window[1, left])
-        x[left], labels[left], left = drawn, own, left[~inside]
+        rows = left.repeat(max(_LEAST_DRAWN // len(left), 1))
+        drawn, own = draw(entries, len(rows), rng)
+        inside = (drawn > window[0, rows]) & (drawn <= window[1, rows])
+        x[rows[inside]], labels[rows[inside]] = drawn[inside], own[inside]
+        left = left[~inside.reshape(len(left), -1).any(axis=1)]
         if inside.mean() < _LEAST_ACCEPTED:
             break
     if len(left):
