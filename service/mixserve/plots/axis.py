@@ -58,7 +58,8 @@ class Axis:
         usual = 2.8 * count ** (1 / 3)
         bars = min(max(usual, min(span / max(finest, 1e-300), 3 * usual, count / 4), 5), _MOST_BARS)
         if self.is_log:
-            edges = self.spaced(round(bars) + 1)
+            start = origin if origin and self.low < origin < math.sqrt(self.low * self.high) else self.low
+            edges = np.unique(np.append(self.low, np.geomspace(start, self.high, round(bars) + 1)))
             return np.unique(np.maximum((np.floor(edges / step) + 0.5) * step, self.low)) if step else edges
         width = span / bars
         if step > width / 1000:

@@ -14,6 +14,7 @@ from mixserve.plots.sample import SortedData, Weighted, Windows
 from mixserve.plots.subject import Subject
 
 _MOST_STEMS = 90
+_JUST_BELOW = 1e-12
 _SLICES = 8
 """Of a bin, to follow what truncation and censoring do within it."""
 
@@ -218,5 +219,7 @@ class Profile:
         # A bin that straddled the start of the data would look half empty.
         floor = min((m.entries[k].support.low for m, k in self.continuous if k not in m.added), default=-np.inf)
         origin = next((float(end) for end in (*self.window, floor) if axis.low <= end <= axis.high), None)
+        if origin is not None and len(sample.exact) and sample.exact.values[0] == origin:
+            origin -= self.step or _JUST_BELOW * (axis.high - axis.low)  # a bin holds its upper edge, not its lower
         count = max(sample.rows, sample.count if self.step else 0)
         return axis.bins(count, self.step, min(spreads, default=np.inf) / 2.5, origin)
