@@ -279,3 +279,38 @@ def test_intervals_of_a_skew_normal_reach_both_sides_of_no_skew(seed):
 
     for level, interval in zip([0.01, 0.99], result["quantile_intervals"], strict=True):
         assert [result["log_likelihood"] - profile(level, end) for end in interval] == approx([DROP] * 2, abs=0.06)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2, 7])
+def test_intervals_of_a_t_reach_from_heavy_tails_to_the_normal(seed):
+    x = np.random.default_rng(seed).normal(size=80)
+    result = fit_mixture(x, counts(student_t=1), FitOptions(probabilities=[0.01], include=["standard_errors"]))
+
+    def profile(quantile):
+        def at(df):
+            scales = np.linspace(0.4, 1.5, 600)[:, None]
+            return stats.t.logpdf(x, df, quantile - scales * stats.t.ppf(0.01, df), scales).sum(axis=1).max()
+
+        return max(map(at, 1 / np.linspace(1e-7, 0.5, 51)))
+
+    falls = [result["log_likelihood"] - profile(end) for end in result["quantile_intervals"][0]]
+    assert falls == approx([DROP] * 2, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("make", "components"),
+    [
+        (lambda rng: np.rint(2 * rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], 100)), 2),
+        (lambda rng: rng.normal(size=(30, 4)) @ np.triu(np.ones((4, 4))), 2),
+    ],
+    ids=["rounded", "few and so shrunk"],
+)
+def test_replicates_of_rows_are_fitted_as_the_data_were(make, components):
+    options = FitOptions(include=["count_test"])
+    found = [fit_mixture(make(np.random.default_rng(seed)), components, options)["count_test"] for seed in range(10)]
+    assert np.mean([own["p_value"] for own in found]) == approx(0.5, abs=0.22)
+
+
+def test_a_cured_share_has_no_threshold():
+    data = lifetimes(200)
+    assert fit_mixture(data, counts(weibull=1, never=1), FitOptions(include=["thresholds"]))["thresholds"] == []

@@ -138,3 +138,26 @@ def test_a_bootstrap_heeds_the_time_limit_and_a_cancellation(test):
 )
 def test_how_the_data_were_used_does_not_fail_a_true_model(make, asked):
     assert p_values(make, asked, 12).mean() == approx(0.5, abs=0.25)
+
+
+@pytest.mark.parametrize(("step", "n", "repeats"), [(0.5, 300, 10), (2, 300, 10), (1, 20_000, 5)])
+def test_rounded_rows_do_not_fail_a_true_model(step, n, repeats):
+    def make(source):
+        return lambda seed: 0.3 + step * np.rint(source.rvs(n, random_state=seed) / step)
+
+    shape = [[1, 0.7], [0.7, 1]]
+    assert p_values(make(stats.multivariate_normal([0, 0.3], shape)), 1, repeats).mean() == approx(0.5, abs=0.3)
+    assert p_values(make(stats.multivariate_t([0, 0.3], shape, df=2.5)), 1, 2).max() < 0.05
+
+
+def test_a_table_of_counts_of_rounded_rows_is_tested_as_its_rows():
+    model = {"components": [{"family": "multivariate_normal", "mean": [0, 0], "covariance": [[1, 0], [0, 1]]}]}
+
+    def drift_of(seed, offset):
+        rows, weights = np.unique(
+            np.rint(np.random.default_rng(seed).normal(offset, 1, (900, 2))), False, False, True, 0
+        )
+        found = evaluate(model, Data(rows, sample_weights=weights * 1.0), include=["goodness_of_fit"])
+        return found["goodness_of_fit"]["p_value"]
+
+    assert np.mean([drift_of(seed, 0) for seed in range(8)]) == approx(0.5, abs=0.3) and drift_of(0, 0.2) < 0.01

@@ -129,3 +129,12 @@ def test_columns_never_seen_together_have_no_covariance():
     x[:20, 0] = x[20:, 1] = np.nan
     result = fit_normal(x, ERRORS)
     assert result["standard_errors"][0]["covariance"] is None and codes(result) == ["parameter_not_identified"]
+
+
+@pytest.mark.parametrize(("n", "noise"), [(16, 0.02), (300, 1e-4)])
+def test_means_of_strongly_correlated_columns_have_errors(n, noise):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(n, 1)) + 40 * (np.arange(n)[:, None] < n / 4) + noise * rng.normal(size=(n, 5))
+    result = fit_mixture(x, 2, FitOptions(include=["standard_errors"]))
+    for own, errors in zip(result["model"]["components"], result["standard_errors"], strict=True):
+        assert errors["mean"] == approx(np.sqrt(np.diag(own["covariance"]) / (n * own["weight"])), rel=0.01)

@@ -13,7 +13,7 @@ from mixserve.core.data.block import WINDOWS
 from mixserve.core.em.clock import Clock
 from mixserve.core.errors import InputError
 from mixserve.core.inference.distribution import Distribution
-from mixserve.core.inference.profile import Region
+from mixserve.core.inference.profile import Region, coordinate
 from mixserve.core.inference.standard_errors import Curvature
 from mixserve.core.inference.thresholds import thresholds
 from mixserve.core.inference.truncated import Truncated
@@ -43,7 +43,7 @@ def survival_logits(model: Distribution, theta: Floats, x: Floats) -> Floats:
 
 
 def _finite(numbers: ArrayLike) -> Interval:
-    return [number if math.isfinite(number) else None for number in np.asarray(numbers, float).tolist()]
+    return [number + 0.0 if math.isfinite(number) else None for number in np.asarray(numbers, float).tolist()]
 
 
 def common_window(task: FitTask) -> Floats | None:
@@ -96,7 +96,7 @@ def _along_the_line(result: Result, task: FitTask, fit: Fit) -> _Pending:
 
 
 def _parameter_interval(fit: Fit, k: int, name: str, at: int, region: Region) -> Sequence[float]:
-    return [fit.spec.decode_one(k, theta)[name] for theta in region.extremes(lambda theta, _: theta[at : at + 1])]
+    return [fit.spec.decode_one(k, theta)[name] for theta in region.extremes(partial(coordinate, at))]
 
 
 def _skewed_parameters(result: Result, fit: Fit) -> _Pending:

@@ -45,7 +45,7 @@ def _on_cusps(task: FitTask, fit: Fit) -> Iterator[Notice]:
     for k, side, edge in cusps_of(task, fit):
         message = (
             f"Component {k} ({fit.spec.members[k].family.name}): the maximum is on the boundary. Its values "
-            f"{'end' if side else 'begin'} at {edge:.10g}, the edge of a recorded interval. Another family may fit better."
+            f"{'end' if side else 'begin'} at {edge:.10g}, the edge of a recorded interval. Try another family."
         )
         yield Notice(code="parameter_at_limit", message=message)
 

@@ -48,7 +48,7 @@ class Censoring:
         reach = math.ceil(2 * count**0.5)
         first, last = self._chances[np.maximum(near - reach, 0)], self._chances[np.minimum(near + reach, count)]
         drawn = self._chances.searchsorted(first + (last - first) * rng.random(len(places)), "right") - 1
-        return self._widths[drawn.clip(max=count - 1)]
+        return np.asarray(self._widths[drawn.clip(max=count - 1)])
 
     def _between_visits(self, x: Floats, rows: Integers, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Each row's own visits, continued towards its new value. They may stop short of it."""

@@ -26,7 +26,7 @@ from mixserve.core.options import CovarianceType
 from mixserve.core.results import Result
 from mixserve.core.search.finishing import finish, run_local
 from mixserve.core.search.fit import Fit
-from mixserve.core.search.search import FRESH, Search
+from mixserve.core.search.search import Search
 from mixserve.core.search.task import FitTask
 
 _NAME = "likelihood_ratio_bootstrap"

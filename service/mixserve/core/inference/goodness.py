@@ -45,7 +45,7 @@ _KNOTS, _END_KNOTS, _MANY_COMPONENTS = 1 << 16, 200, 16
 _LEAST_POSTERIOR = 1e-6
 _REFIT_TOLERANCE, _REFIT_ITERATIONS = 0.01, 200
 _UNROUNDINGS = 80
-"""Times the squared share of refused draws, since EM slows with what the cells hide: 1 for fine cells, 30 for coarse."""
+"""Times the squared share of refused draws, since EM slows with what the cells hide: from 1 to about 30."""
 _DRIFT_REPLICATES, _DRIFT_ENOUGH = 999, 50
 """Without refits replicates are cheap, and a monitor needs small p-values."""
 

@@ -7,6 +7,7 @@ stays inside the answer's range, and on large data it is found at the first step
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -60,6 +61,10 @@ def crossing(holds: Callable[[Floats], Booleans], low: float, high: float) -> tu
     return low + 0.0, high + 0.0
 
 
+def coordinate(at: int, theta: Floats, _: Floats) -> Floats:
+    return theta[at : at + 1]
+
+
 class Region:
     """The parameters that the data do not rule out. Its methods raise TimeoutError when the clock runs out."""
 
@@ -90,7 +95,7 @@ class Region:
         found = []
         for at in np.flatnonzero(self._axes.any(axis=0)).tolist() if self._is_small else ():
             for side in (-1, 1):
-                found.append(self._ascend(lambda theta, _, at=at: theta[at : at + 1], 0.0, side, False)[:2])
+                found.append(self._ascend(partial(coordinate, at), 0.0, side, False)[:2])
         return [(z, normal) for z, normal in found if np.linalg.norm(z) > _FAR * Z]
 
     def _step(self, z: Floats) -> Floats:

@@ -60,7 +60,7 @@ def thresholds(model: Distribution, lowest: float, highest: float) -> list[Thres
     found: list[Threshold] = []
     if sum(not entry.family.discrete for entry in entries) > 1:
         found += _changes(model, grid, lambda x: np.where(model.on_atom(x), np.nextafter(x, math.inf), x))
-    if any(entry.support.whole for entry in entries):
+    if any(entry.support.whole and not entry.support.is_infinity for entry in entries):
         counts = np.unique(np.floor(grid + 0.5))
         found += _changes(model, counts[model.on_atom(counts)], lambda x: np.floor(x) + (x - np.floor(x) >= 0.5))
     return sorted(found, key=lambda own: own.value)

@@ -23,7 +23,7 @@ _NEARLY_FLAT = 0.97
 
 
 def column_steps(intake: Intake, body: Summary | None) -> Floats:
-    """0 for a column without ties; for those that are constant or depend on others, which must stay so; and on a line."""
+    """0 on a line, for a column without ties, and for a constant or dependent one, which must stay so."""
     if intake.given.is_line:
         return np.zeros(1)
     rows = intake.given.take(intake.informative())
