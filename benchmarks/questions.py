@@ -1,6 +1,7 @@
 """The ranking of families beside fitter, and the test of the count beside mclust's.
 
-Usage: python -m benchmarks.questions PYTHON_OF_THE_PEERS
+Usage: python -m benchmarks.questions [PYTHON_OF_THE_PEERS]
+It fills the tables under "Speed" in docs/statistics.md. Without that Python, fitter is left out.
 """
 
 import json
@@ -73,14 +74,14 @@ def ranking(python: str) -> None:
 
 
 def counting() -> None:
-    """Both draw 199 replicates at most. mixserve stops sooner where the p-value is plainly large."""
+    """mclust is given as many replicates as mixserve used, which stops sooner where the p-value is plainly large."""
     print_header("2 against 1", "mixserve", "replicates", "statistic", "mclust", "statistic", "ratio")
-    for n, d, apart in [(200, 1, 4), (2000, 1, 4), (2000, 1, 0), (500, 4, 4), (5000, 4, 4)]:
+    for n, d, apart in [(200, 1, 4), (2000, 1, 4), (2000, 1, 0), (500, 4, 4), (2000, 4, 4), (5000, 4, 4)]:
         x = np.random.default_rng(1).normal(size=(n, d))
         x[: n // 3, 0] += apart
-        theirs, their_statistic, _ = _peer(["Rscript", "-e", MCLUST], x, d, 199)
         ours, result = timed(partial(fit_mixture, x, 2, FitOptions(include=["count_test"], covariance_type="full")))
         test, title = result["count_test"], f"{n:,} × {d}, {'two groups' if apart else 'one group'}"
+        theirs, their_statistic, _ = _peer(["Rscript", "-e", MCLUST], x, d, test["replicates"])
         cells = (
             duration(ours),
             test["replicates"],
@@ -93,6 +94,7 @@ def counting() -> None:
 
 if __name__ == "__main__":
     warm_up()
-    ranking(sys.argv[1])
+    if len(sys.argv) > 1:
+        ranking(sys.argv[1])
     if shutil.which("Rscript"):
         counting()
