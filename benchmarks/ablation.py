@@ -35,7 +35,6 @@ CLAUSES = {
     "Small": "SPAN_MARGIN = -1e3",
     "Narrow": "NARROW = 1e300",
     "Scant": "SCANT_ROWS = 0.0",
-    "Idle": "LEAST_LOSS = -1e300",
     "Twin": "TWINS = -1.0",
     "Outdone": "OUTDONE = 1e300",
 }

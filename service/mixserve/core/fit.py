@@ -22,6 +22,7 @@ from mixserve.core.errors import InputError
 from mixserve.core.inference.cautions import about_choice, about_data, rounded_to_the_edge, unbounded
 from mixserve.core.inference.extras import add_extras, check_extras
 from mixserve.core.inference.report import fit_result, put_in_place, search_report
+from mixserve.core.inference.snags import past_snags
 from mixserve.core.inference.usable import as_returned
 from mixserve.core.model.entries import Components, is_single
 from mixserve.core.options import DEFAULTS, FitOptions, code_of
@@ -156,6 +157,7 @@ def _solve(task: FitTask, may_salvage: bool) -> tuple[Result, Fit]:
         return present(task, fit, search_report(fit, None, (), True) | {"starts": 1, "iterations": fit.iterations}), fit
     fit, search, selection = _find_robustly(task, may_salvage)
     task.clock.silence()
+    fit = past_snags(task, search, fit)
     searches = [contender.search for contender in selection.tried.values()] if selection else [search]
     objective, (fit, is_regularized) = fit.log_likelihood, settle(task, search, fit)
     result = present(task, fit, search_report(fit, search, searches, not task.clock.search_was_cut, objective))

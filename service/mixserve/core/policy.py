@@ -44,7 +44,6 @@ FINEST_SPREAD = 1 / 20  # of the resolution: a narrower component lies within on
 HALF_OBSERVATION = 0.5  # what must lie off a component's heaviest value, and what it must hold at all
 OFF_ONE_VALUE = 0.01  # or this share of it, if less
 SPAN_MARGIN = 0.5  # rows beyond those that a component can fit perfectly
-LEAST_LOSS = 0.1  # deleting a component that is needed loses more
 TWINS = 0.01  # in standard errors of one observation
 NARROW = 2.0  # times n, for trace(S·Σ⁻¹): chance brings a few of n values about this close
 CLUMP_EVIDENCE = 3.0  # times ln n: a narrow component must gain what BIC asks of it, twice over

@@ -19,20 +19,22 @@ from mixserve.core.errors import InputError
 from mixserve.core.inference.bootstrap import Deadline, bootstrap
 from mixserve.core.inference.distribution import Distribution
 from mixserve.core.inference.recording import Recorder, replicate_size
+from mixserve.core.inference.unrounding import column_steps
 from mixserve.core.model.entries import ends_taken
 from mixserve.core.model.entry import Entry
 from mixserve.core.options import CovarianceType
 from mixserve.core.results import Result
 from mixserve.core.search.finishing import finish, run_local
 from mixserve.core.search.fit import Fit
-from mixserve.core.search.search import FRESH, Search
+from mixserve.core.search.search import Search
 from mixserve.core.search.task import FitTask
 
 _NAME = "likelihood_ratio_bootstrap"
 _ENOUGH_BEYOND = 20
 """Replicates that reach the statistic. The p-value is then above 0.1, and known to about a fifth of itself."""
-_OUT_OF_REACH = 10.0
-"""In log-likelihood. A replicate's trial that ends this far below the data's gain cannot change the p-value."""
+_OUT_OF_REACH, _REACH_PER_PARAMETER = 10.0, 2.0
+"""In log-likelihood. A replicate's trial gives up if it will end this far below the data's gain, and more for each
+parameter of the extra component. Chance seldom gains as much, so a search that could matter is not cut short."""
 _TOLERANCE = 1e-3
 """Of a replicate's fits. Its ratio is only compared with the data's."""
 
@@ -61,21 +63,28 @@ def _smaller(members: Sequence[Entry]) -> list[list[Entry]]:
 
 
 def _best(
-    task: FitTask, models: Sequence[Sequence[Entry]], kind: CovarianceType, worthwhile: float = -math.inf
+    task: FitTask,
+    models: Sequence[Sequence[Entry]],
+    kind: CovarianceType,
+    worthwhile: float = -math.inf,
+    enough: float = math.inf,
 ) -> Fit | None:
-    """The best sound fit of any of the models. One whose log-likelihood stays below `worthwhile` is left rough."""
+    """The best sound fit of any of the models. Below `worthwhile`, and from `enough` up, it is left rough."""
     fits: list[Fit | None] = []
     for members in models:
         search = Search(task.search_data, task.spec(members, kind), task.options, task.clock)
         if task.options.search == "local":
             fits.append(run_local(task, search))
             continue
-        if worthwhile > -math.inf:  # trials can give up only once an optimum is known
-            search.play([FRESH])
-        search.explore(worthwhile=worthwhile)
-        is_enough = search.best and (len(members) == 1 or search.best.log_likelihood < worthwhile)
-        fits.append(search.best if is_enough and search.data.sample.is_whole else finish(task, search))
+        is_whole = search.data.sample.is_whole  # otherwise its heights are not those of all the data
+        search.explore(worthwhile=worthwhile, enough=enough if is_whole else math.inf)
+        is_told = len(members) == 1 or not worthwhile <= search.record.best_sound() < enough
+        fits.append(search.best if is_told and is_whole else finish(task, search))
     return max((fit for fit in fits if fit and fit.is_sound), key=lambda fit: fit.log_likelihood, default=None)
+
+
+def _is_shrunk(fit: Fit) -> bool:
+    return any(fit.spec.component(k).is_shrunk_at(mass) for k, mass in enumerate(fit.masses))
 
 
 def _ratio(larger: Fit | None, smaller: Fit) -> float:
@@ -93,30 +102,36 @@ def count_test(task: FitTask, fit: Fit, seconds: float) -> Result:
     asked = [member for member in members if not member.is_added]
     if is_grown := len(asked) == 1:
         members.insert(0, next((_unstarted(own) for own in task.asked if own.counts[-1] > 1), None) or asked[0])
-    recorder = Recorder(part.intake, task.source.scoring, task.options.resolution is None)
+    steps = column_steps(part.intake, task.body)
+    recorder = Recorder(part.intake, task.source.scoring, task.options.resolution is None, steps=steps)
+    is_penalized = task.facts.blur is not None or task.shrinks
     options = replace(
         task.options,
         include=(),
-        covariance_type=kind,
+        covariance_type="auto" if task.shrinks else kind,
         standardize=task.standardize,
-        robust=len(asked) < len(fit.spec.members),  # a clean model's draws have no dirt to screen for
+        robust=is_penalized or len(asked) < len(fit.spec.members),  # otherwise draws have nothing to screen for
         tolerance=max(task.options.tolerance, _TOLERANCE),
         resolution=task.source.scoring.resolution,
     )
     has_background = any(member.is_added and not member.family.discrete for member in members)
+    own_numbers = max(role.size for role in task.spec(members, kind).structure.roles)
+    reach = _OUT_OF_REACH + _REACH_PER_PARAMETER * (1 + own_numbers)
     observed: list[float] = []
     null: list[tuple[Distribution, list[Entry], int]] = []
 
     def observe() -> float:
         own = copy.copy(task)
         own.clock = Clock(control, math.inf)
+        own.shrink_towards(task.facts.covariance)  # as a replicate's will, and not towards what a choice found
         smaller = _best(own, _smaller(members), kind)
         if smaller is None:
             detail = "count_test needs a sound fit with one component fewer, and these data have none. Leave it out."
             raise InputError(detail, "/include")
         truth = Distribution(smaller.spec, smaller.theta, control)
         null.append((truth, entries := truth.entries(), replicate_size(task.summary.n, entries)))
-        is_alike = not is_grown and task.facts.blur is None  # a blur's objective is not the reported likelihood
+        # Replicates are judged by the objective that was climbed, which a penalty makes other than the likelihood.
+        is_alike = not is_grown and task.facts.blur is None and not (task.shrinks and _is_shrunk(fit))
         observed.append(_ratio(fit if is_alike else _best(own, [members], kind), smaller))
         return observed[0]
 
@@ -130,8 +145,9 @@ def count_test(task: FitTask, fit: Fit, seconds: float) -> Result:
         smaller = _best(own, _smaller(larger), kind)
         if smaller is None:
             return math.nan
-        needed = observed[0] / 2 - _OUT_OF_REACH
-        return _ratio(_best(own, [larger], kind, smaller.log_likelihood + needed if needed > 0 else -math.inf), smaller)
+        enough = smaller.log_likelihood + observed[0] / 2
+        worthwhile = enough - reach if observed[0] / 2 > reach else -math.inf
+        return _ratio(_best(own, [larger], kind, worthwhile, enough), smaller)
 
     test = bootstrap(observe, replicate, control, options.seed, enough_beyond=_ENOUGH_BEYOND)
     return Result(test=_NAME, components=len(asked) + is_grown, **test)

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from mixserve.core import policy
-from mixserve.core.arrays import Booleans, Floats
+from mixserve.core.arrays import Booleans, Floats, Integers
 from mixserve.core.components.family import WEIGHT, Domain, Parameter, Values
 from mixserve.core.em.clock import Clock
 from mixserve.core.em.passes import sweep_all
 from mixserve.core.em.run import Run
 from mixserve.core.errors import InputError
 from mixserve.core.inference.report import is_at_limit
+from mixserve.core.inference.snags import cusps_of
 from mixserve.core.model.spec import ModelSpec
 from mixserve.core.results import Notice, Result
 from mixserve.core.search.fit import Fit
@@ -29,6 +30,8 @@ Z = 1.959963984540054
 _STEP = 2e-5
 _NO_INFORMATION = 1e-3
 """In a coordinate's own units. A log or a logit that has less lies on its boundary."""
+_ROUNDING = 1e-13
+"""A smaller eigenvalue of the scaled information has no digits left."""
 _REASONS = {
     "parameter_fixed": "fixed",
     "parameter_on_boundary": "on the boundary of its range",
@@ -48,15 +51,16 @@ class Slopes:
         return gradient
 
 
-def _excluded(fit: Fit, values: Sequence[Values], n: float) -> dict[tuple[int, str], str]:
+def _excluded(task: FitTask, fit: Fit, values: Sequence[Values]) -> dict[tuple[int, str], str]:
     """Why a parameter can have no error, where that is known before the information is."""
-    reasons = {}
+    reasons, n = {}, task.summary.n
+    caught = {k for k, flaw in enumerate(fit.flaws) if flaw == COLLAPSED} | {cusp.k for cusp in cusps_of(task, fit)}
     for k, member in enumerate(fit.spec.members):
         is_empty = values[k]["weight"] * n < _NO_INFORMATION and fit.masses[k] < _NO_INFORMATION
         for name in ("weight", *(parameter.name for parameter in member.family.estimated)):
             if name in member.fixed:
                 reasons[k, name] = "parameter_fixed"
-            elif is_empty if name == "weight" else is_at_limit(fit, k, name, values[k]) or fit.flaws[k] == COLLAPSED:
+            elif is_empty if name == "weight" else is_at_limit(fit, k, name, values[k]) or k in caught:
                 reasons[k, name] = "parameter_on_boundary"
             elif name != "weight" and is_empty:
                 reasons[k, name] = "parameter_not_identified"
@@ -103,6 +107,13 @@ def _gradients(task: FitTask, slopes: Slopes, spec: ModelSpec, thetas: Floats) -
     return np.array(gradients)
 
 
+def _within_slots(spec: ModelSpec, leaders: Integers, information: Floats, axes: Floats) -> Floats:
+    """The curvature that each axis would have if no parameter could make up for another."""
+    firsts = sorted(place.start for _, _, place in spec.structure.free_slots())
+    slots = np.searchsorted(firsts, leaders, "right")
+    return np.asarray(((information * (slots == slots[:, None])) @ axes * axes).sum(axis=0))
+
+
 class Curvature:
     """The inverse of the information along the free directions, and those that have none."""
 
@@ -133,12 +144,14 @@ class Curvature:
         self.faded: Booleans = diagonal * units**2 < _NO_INFORMATION * min(summary.n, 1)
         self._on_boundary = self.faded & is_log
         scale = np.where(self.faded, 0, diagonal**-0.5)
-        curvatures, axes = np.linalg.eigh(
-            (information + information.T) / 2 * np.outer(scale, scale) + np.diag(self.faded)
-        )
+        scaled = (information + information.T) / 2 * np.outer(scale, scale) + np.diag(self.faded)
+        curvatures, axes = np.linalg.eigh(scaled)
         # A ridge looks curved from just beside it.
         beside = np.abs((up + down).diagonal() * scale**2 / units).max()
-        flat = curvatures < (1e-6 if noisy else 1e-8) + min(beside, 1e-3)
+        # Correlated columns make a mean's or a matrix's own information nearly singular, which is no ridge.
+        is_whole = not (summary.has_gaps or summary.design)
+        usual = _within_slots(spec, leaders, scaled, axes) if is_whole and summary.dimensions > 1 else 1.0
+        flat = curvatures < np.maximum(((1e-6 if noisy else 1e-8) + min(beside, 1e-3)) * usual, _ROUNDING)
         self._root = (axes[:, ~flat] / np.sqrt(curvatures[~flat])).T * scale
         self.flat: Booleans = (np.abs(axes[:, flat]) > 1e-2).any(axis=1) | (self.faded & ~is_log)
 
@@ -235,7 +248,7 @@ def add_standard_errors(result: Result, task: FitTask, fit: Fit, values: Sequenc
     if spec.structure.n_parameters > MOST_PARAMETERS:
         detail = f"Standard errors are for up to {MOST_PARAMETERS} parameters, not {spec.structure.n_parameters}."
         raise InputError(f"{detail} Leave them out, or use a simpler covariance_type.", "/include")
-    reasons = _excluded(fit, values, task.summary.n)
+    reasons = _excluded(task, fit, values)
     try:
         curvature = Curvature(task, fit, directions) if len(directions := _directions(fit, reasons)) else None
     except TimeoutError:

@@ -28,6 +28,7 @@ def _is_lone(task: FitTask) -> bool:
         or entry.counts[0] > 1
         or entry.started
         or entry.family.has_local_optima
+        or entry.family.needs_profile
     ):
         return False
     is_plain = not (summary.has_intervals or summary.is_truncated or summary.design)

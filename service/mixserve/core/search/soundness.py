@@ -182,13 +182,13 @@ class Tally(Verdict):
         )
 
     @kernel
-    def _is_redundant(self, k: int, theta: Doubles, n: float) -> bool:
+    def _is_redundant(self, k: int, theta: Doubles) -> bool:
         own = self.mixture.components[k]
         if not (own.is_movable or self.mixture.constraints.is_estimated[k] > 0):
             return False
         own.sharpen_units(self.units + own.at)
-        is_idle = self.masses[k] <= policy.HALF_OBSERVATION or self.deletion_loss(k, n) <= policy.LEAST_LOSS
-        return bool(is_idle or self.mixture.has_twin(k, theta, self.units, policy.TWINS))
+        is_empty = self.masses[k] <= policy.HALF_OBSERVATION
+        return bool(is_empty or self.mixture.has_twin(k, theta, self.units, policy.TWINS))
 
     @kernel
     def _is_chance_clump(self, k: int, n: float) -> bool:
@@ -209,7 +209,7 @@ class Tally(Verdict):
             return SOUND
         if self._rests_on_too_few(k):
             return TOO_FEW
-        if self._is_redundant(k, theta, n):
+        if self._is_redundant(k, theta):
             return REDUNDANT
         return CHANCE_CLUMP if self._is_chance_clump(k, n) else SOUND
 
