@@ -77,7 +77,7 @@ bench: $(VENV)/.dev $(PEERS)/.done
 		$(BIN)/python -m benchmarks.questions $(PEERS)/bin/python; \
 		$(BIN)/python -m benchmarks.search --data $(DATA); \
 		$(BIN)/python -m benchmarks.real_tables $(DATA)/classes; \
-		for name in first_guess service families scaling interfaces formats dataset dirty; do $(BIN)/python -m benchmarks.$$name; done
+		for name in first_guess service families scaling interfaces features formats dataset dirty; do $(BIN)/python -m benchmarks.$$name; done
 
 # The tables and figures of docs/reference-experiment.md.
 experiment: $(VENV)/.run

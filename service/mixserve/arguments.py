@@ -124,8 +124,12 @@ def read_items(
         try:
             if isinstance(given, SpoiledItem):
                 raise given.error
-            own = requests.BatchItem.model_validate(defaults | given if is_object else given)
-            fits[index] = prepare_fit(own, settings, control, None if "components" in own.model_fields_set else common)
+            # An item that says what to fit, in either way, overrides both ways in the defaults.
+            names_own = is_object and any(given.get(name) is not None for name in ("components", "families"))
+            inherited = {name: value for name, value in defaults.items() if name != "families" or not names_own}
+            own = requests.BatchItem.model_validate(inherited | given if is_object else given)
+            has_own = names_own or "components" in own.model_fields_set
+            fits[index] = prepare_fit(own, settings, control, None if has_own else common)
         except REFUSALS as error:
             outcomes[index]["problem"] = problem_of(error, f"/items/{index}")
     return outcomes, fits

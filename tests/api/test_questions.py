@@ -23,9 +23,11 @@ def test_a_ranking_in_json_as_a_table_and_in_a_batch(client):
     rows = table(client, "/fit/distribution", CSV, data=LIVES.tolist(), **options)
     assert rows["family"] == ["weibull", "normal", "beta"] and rows["status"][2] == "skipped"
     assert rows["quantile[0.1]_low"][0] == approx(result["quantile_intervals"][0][0])
-    items = [{"data": LIVES.tolist()}, {"data": [1, 2, 4], "components": 2}]
-    first, second = ok(client.post("/fit/batch", json={"defaults": options, "items": items}))["results"]
-    assert first["result"] == result and "not both" in second["problem"]["detail"]
+    items = [{"data": LIVES.tolist()}, {"data": [1, 2, 4], "components": 1}]
+    items.append({**items[1], "families": "all"})
+    first, second, third = ok(client.post("/fit/batch", json={"defaults": options, "items": items}))["results"]
+    assert first["result"] == result and "not both" in third["problem"]["detail"]
+    assert second["result"]["model"]["components"][0]["mean"] == approx(7 / 3)
     text = "hours\n" + "\n".join(map(str, LIVES))
     query = "/fit/distribution?families=normal,weibull,beta&probabilities=0.1&at=5,9"
     uploaded = ok(client.post(query, content=text, headers={"content-type": CSV}))

@@ -63,6 +63,7 @@ class Clusters(NamedTuple):
         return self.spreads.diagonal(axis1=1, axis2=2) if self.is_dense else self.spreads
 
     @property
+    @np.errstate(all="ignore")  # a collapsed one has none
     def entropies(self) -> Floats:
         """Minus each one's part of the mean log-likelihood, if rows keep to their cluster; up to a constant."""
         volumes = np.linalg.slogdet(self.spreads)[1] if self.is_dense else np.log(self.spreads).sum(axis=1)
