@@ -1,5 +1,6 @@
 """What a request takes is what it reserved."""
 
+import json
 import subprocess
 import sys
 
@@ -30,3 +31,13 @@ def test_a_table_of_too_many_columns_is_refused(client):
     response = client.post("/fit/normal", json=body, headers={"accept": "application/vnd.apache.parquet"})
     assert response.status_code == 422
     assert "Accept JSON" in response.json()["detail"]
+
+
+def test_a_model_of_many_columns_is_taken_back(client):
+    matrix = np.cov(np.random.default_rng(0).normal(size=(400, 900))).tolist()
+    one = {"family": "multivariate_normal", "weight": 0.25, "mean": [0.0] * 400, "covariance": matrix}
+    model = {"components": [one] * 4}
+    assert len(text := json.dumps(model)) > 12_000_000
+    assert np.shape(client.post("/simulate", json={"model": model, "n": 2}).json()["data"]) == (2, 400)
+    row = ",".join(f"x{j}" for j in range(400)) + "\n" + ",".join(["0.5"] * 400)
+    assert client.post("/evaluate", files={"data": ("x.csv", row), "model": ("m.json", text)}).json()["labels"] == [0]

@@ -8,6 +8,8 @@ from benchmarks.calibration import censored
 from mixserve.core import Data, FitOptions, InputError, evaluate, fit_distribution
 from tests.core.reference import EXAMPLES, part, sample, total
 
+MEDIAN = FitOptions(probabilities=[0.5])
+
 
 def ranked(result):
     return [own["family"] for own in result["candidates"]]
@@ -65,3 +67,23 @@ def test_entries_give_what_a_family_needs_and_the_best_is_asked_the_questions():
 def test_a_uniform_has_unbiased_ends():
     (own,) = fit_distribution([1.5, 2.25, 4.0, 7.5], ["uniform"])["model"]["components"]
     assert (own["low"], own["high"]) == approx((-0.5, 9.5))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_spike_on_close_values_does_not_win(seed):
+    life = np.random.default_rng(seed).lognormal(8, 1.2, 16).round() + 400
+    hours = np.r_[[400] * 4, life, [8000] * 20]
+    result = fit_distribution(Data(lower=hours, upper=np.where(hours < 8000, hours, np.nan)), None, MEDIAN)
+    assert result["converged"] and result["quantiles"][0] < 15_000
+
+
+def test_five_values_do_not_get_three_parameters():
+    result = fit_distribution([680, 444, 3710, 445, 330], None, FitOptions(probabilities=[0.01, 0.99]))
+    assert 0 < result["quantiles"][0] < 330 and result["quantiles"][1] < 1e5
+    assert "too few values" in reasons(result)["student_t"]
+
+
+def test_an_exponential_far_out_in_its_tail_gets_no_warning():
+    x = 4.5 + np.random.default_rng(0).exponential(0.4, 500)
+    result = fit_distribution(Data(x, truncation_lower=4.5), ["exponential"])
+    assert result["model"]["components"][0]["rate"] == approx(1 / (x.mean() - 4.5), rel=1e-4) and not result["warnings"]

@@ -6,6 +6,7 @@ from pytest import approx
 from scipy import special
 
 from mixserve.core import FitOptions, fit_mixture
+from mixserve.core.options import code_of
 from tests.core.reference import bell, clusters, codes, log_terms, of, part, sample
 
 
@@ -76,3 +77,15 @@ def test_a_small_cluster_that_is_constant_in_two_columns_does_not_collapse(seed)
     result = fit_mixture(x)
     variances = [np.diag(own["covariance"]) for own in result["model"]["components"] if "covariance" in own]
     assert result["converged"] and np.min(variances) > 0.05
+
+
+def test_clusters_do_not_follow_the_whole_numbers_of_a_column_that_has_some_tenths():
+    random = np.random.default_rng(0)
+    years = random.normal(12, 3, 4000)
+    x = np.c_[np.where(random.random(4000) < 0.8, years.round(), years.round(1)), random.normal(size=4000)]
+    assert len(fit_mixture(x)["model"]["components"]) == 1
+
+
+def test_correlations_need_two_rows_for_each_column():
+    x = np.random.default_rng(0).normal(size=(40, 30))
+    assert all(code_of(own["covariance_type"])[2] == "I" for own in fit_mixture(x)["candidates"])

@@ -14,7 +14,7 @@ from mixserve.api.admission import SMALL_BODY, Job
 from mixserve.api.multipart import read_parts
 from mixserve.core.errors import Cancelled, InputError
 from mixserve.formats.errors import TooLarge, Unreadable
-from mixserve.formats.json_reader import MAX_STRUCTURE, read_json
+from mixserve.formats.json_reader import MAX_MATRICES, MAX_STRUCTURE, read_json
 from mixserve.formats.json_writer import JSON
 from mixserve.formats.tables import ARROW, CSV, PARQUET, media_type_of
 from mixserve.problems import Refusal
@@ -32,6 +32,8 @@ _ALIASES = {
     "application/x-parquet": PARQUET,
     "application/vnd.apache.arrow.file": ARROW,
 }
+_BYTES_PER_OPTION_BYTE = 30
+"""Options become Python objects."""
 _UNPACK_STEP = 1 << 20
 
 
@@ -129,8 +131,9 @@ class Body:
         content, filename = files[0].content, files[0].filename
         if content.startswith(b"\x1f\x8b"):
             content = self._unpack(io.BytesIO(content), job)
-        if sum(len(part.content) for part in parts if part.name != "data") > MAX_STRUCTURE:
-            raise TooLarge(f"The options are past the limit of {MAX_STRUCTURE:,} bytes. Put the data in the file.")
+        if sum(len(part.content) for part in parts if part.name != "data") > (most := MAX_STRUCTURE + MAX_MATRICES):
+            raise TooLarge(f"The options are past the limit of {most:,} bytes. Put the data in the file.")
+        job.reserve_more(_BYTES_PER_OPTION_BYTE * sum(len(part.content) for part in parts if part.name != "data"))
         options: dict[str, Any] = {}
         pairs = []
         for part in parts:

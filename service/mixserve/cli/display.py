@@ -28,6 +28,7 @@ def _candidates(fit: Result) -> list[str]:
     return [
         *Table(["counts", "covariance", "status", "log-likelihood", "BIC", "AIC", "ICL"], rows, 3).lines(),
         "* chosen" + "; each count shows its best covariance type" * (len(rows) < len(candidates)),
+        *["These scores include penalties, so they differ from those above."] * fit["regularized"],
     ]
 
 

@@ -11,14 +11,15 @@ from numpy.typing import ArrayLike
 from mixserve.core.components.family import RowFamily
 from mixserve.core.control import Control
 from mixserve.core.data import Data
-from mixserve.core.data.block import POINTS
+from mixserve.core.data.block import INTERVALS, POINTS
 from mixserve.core.data.intake import as_data
 from mixserve.core.data.partitions import Partition, Partitions
-from mixserve.core.data.shards import collapse
+from mixserve.core.data.shards import Shard, collapse
 from mixserve.core.data.source import Source
 from mixserve.core.data.summary import Summary, check_spread
 from mixserve.core.dirt.heaps import heaps_on_line
 from mixserve.core.em.clock import Clock, Overdue
+from mixserve.core.em.passes import log_densities
 from mixserve.core.errors import InputError
 from mixserve.core.families import FAMILIES
 from mixserve.core.fit import fit_many, fit_mixture, solve
@@ -37,6 +38,10 @@ _LARGEST_COUNT = 1e12
 """Beyond it every double is nearly whole, and a cell of width 1 has few digits."""
 _HEAP_SHARE = 0.05
 """A smaller heap seldom changes which family is best."""
+_SPIKE_VALUES, _SPIKE_GAIN = 2, 2.0
+"""So few distinct values can lie close by chance. A spike's log density there is so far above a simpler family's."""
+_VALUES_PER_PARAMETER = 4
+"""With no more, a third parameter wins on two normal samples in five."""
 _SCORES = ("status", "log_likelihood", "n_parameters", "aic", "bic", "warnings")
 
 
@@ -119,6 +124,31 @@ def _contestant(
     return _Contestant(result, task, fit)
 
 
+def _is_flexible(entry: Entry) -> bool:
+    return len(entry.family.estimated) > 2
+
+
+def _spurious(own: _Contestant, simple: _Contestant, criterion: str) -> str | None:
+    """A third parameter lets a family pile its density on a value or two, and beat the simple ones by that alone."""
+    sample, lead = own.task.sample, (simple.result[criterion] - own.result[criterion]) / 2
+    if lead <= 0 or simple.result["status"] != "converged":
+        return None
+    if own.task.summary.n <= _VALUES_PER_PARAMETER * own.result["n_parameters"]:
+        return f"There are too few values to tell whether its {own.result['n_parameters']} parameters are needed."
+    seen = [rows for rows in sample.shards if rows.kind == POINTS or (rows.kind == INTERVALS and _is_closed(rows))]
+    for rows in seen if sample.is_whole else ():
+        heights, rival = (log_densities(one.fit.spec, one.fit.theta, rows) for one in (own, simple))
+        peak = np.argsort((np.log(rows.columns[2]) if rows.kind == INTERVALS else 0) - heights)[:_SPIKE_VALUES]
+        gains = (heights - rival)[peak].clip(0)
+        if gains.max() > _SPIKE_GAIN and gains @ rows.all_weights()[peak] > lead:
+            return f"It leads only by a spike near {rows.places()[0, peak[0]]:.6g}, which is no regular maximum."
+    return None
+
+
+def _is_closed(intervals: Shard) -> bool:
+    return bool(np.isfinite(intervals.columns[2, 0]))
+
+
 def _candidates(results: Sequence[Result], criterion: str) -> list[Result]:
     gaps = np.array([result[criterion] for result in results]) - results[0][criterion]
     shares = np.exp(-gaps / 2) / np.exp(-gaps / 2).sum()
@@ -136,7 +166,7 @@ def _candidates(results: Sequence[Result], criterion: str) -> list[Result]:
 
 def _about_heap(best: _Contestant) -> list[Notice]:
     """Such as the zeros among claims. They decide the ranking, and no density can give them their share."""
-    task, rows = best.task, best.task.search_data.sample.shards[0]
+    task, rows = best.task, best.task.sample.shards[0]
     if rows.kind != POINTS or task.source.scoring.resolution or best.fit.spec.members[0].family.discrete:
         return []
     levels = collapse(rows)
@@ -185,9 +215,9 @@ def fit_distribution(
         plain = replace(plain, include=["trace"])
     criterion = "aic" if options.criterion == "aic" else "bic"  # with one component the ICL is the BIC
     results: list[Result] = []
-    best, support, was_cut = None, None, False
+    best, simple, support, was_cut = None, None, None, False
     # Families with one support read the same shards, so only one set of them is held at a time.
-    for asked, entry in sorted(entries, key=lambda pair: (pair[1].support, len(pair[1].family.estimated))):
+    for asked, entry in sorted(entries, key=lambda pair: (_is_flexible(pair[1]), pair[1].support)):
         reason = _objection(entry, summary, is_whole, step)
         if not reason and best and (was_cut or best.fit.is_salvaged or clock.is_out()):
             reason, was_cut = "time_limit ran out.", True
@@ -204,8 +234,11 @@ def fit_distribution(
             except InputError as error:
                 reason = error.detail
             else:
-                results.append(own.result)
-                best = own if best is None or own.result[criterion] < best.result[criterion] else best
+                leads = best is None or own.result[criterion] < best.result[criterion]
+                if not (reason := _spurious(own, simple, criterion) if simple and _is_flexible(entry) else None):
+                    results.append(own.result)
+                    best = own if leads else best
+                simple = simple if _is_flexible(entry) else best
         skipped += [Result(family=entry.family.name, reason=reason)] if reason else []
     if best is None:
         reasons = " ".join(f"{own['family']}: {own['reason']}" for own in skipped[-4:])

@@ -12,13 +12,19 @@ from mixserve.schemas.base import quoted
 
 MAX_STRUCTURE = 8_000_000
 """Bytes outside the arrays of data. These become Python objects, at some thirty times the size."""
+MAX_MATRICES = 64_000_000
+"""More bytes, for the covariances of a model: eight components in 600 dimensions. The parse then takes a second."""
 MAX_CONTAINERS = 500_000
+_BYTES_PER_ENTRY = 130
+"""Of a matrix: as parsed, as validated, and as the core holds it."""
 
 _ARRAY_FIELDS = ("data", "sample_weights", "lower", "upper", "probabilities")
 # In valid JSON this can only be the end of a key, since a quote inside a string has a backslash before it.
 _ARRAY_START = re.compile(
     rb'"(?:(?:%s)"[ \t\r\n]*+:[ \t\r\n]*+\[|table"\s*+:\s*+(?=\{))' % "|".join(_ARRAY_FIELDS).encode()
 )
+_MATRIX_START = re.compile(rb'"(?:covariance|scale)"\s*+:\s*+\[')
+_NUMBERS = re.compile(rb"[-+.,eE0-9\s\[\]]*+")
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
 _COLUMN_START = re.compile(rb"\s*+[{,]\s*+%s\s*+:\s*+\[" % _STRING)
 _BALANCED = re.compile(rb'(?:[^\[\]"]{1,64}+|%s|\[(?:[^\[\]"]{1,64}+|%s){0,64}+\]){0,4096}+' % (_STRING, _STRING))
@@ -97,11 +103,25 @@ def _levels(root: Any) -> Iterator[list[Any]]:
     raise TooLarge(TOO_DEEP)
 
 
+def _room_for_matrices(body: bytes | bytearray, control: Control) -> int:
+    """Their bytes. A small body needs none."""
+    size = entries = at = 0
+    while len(body) > MAX_STRUCTURE and (start := _MATRIX_START.search(body, at)):
+        at = _NUMBERS.match(body, start.end(), start.end() + MAX_MATRICES).end()  # type: ignore[union-attr]
+        size, entries = size + at - start.end(), entries + body.count(b",", start.end(), at)
+        control.check()
+        if size >= MAX_MATRICES:
+            raise TooLarge(f"The model's matrices are past the limit of {MAX_MATRICES:,} bytes. Use the command line.")
+    if entries:
+        control.reserve_more(entries * _BYTES_PER_ENTRY)
+    return size
+
+
 def _lift_arrays(body: bytes | bytearray, max_arrays: int, control: Control) -> tuple[bytes, list[ArrayText]]:
     """The body with NaN in place of each array of data and each column of a table, and those arrays."""
     kept: list[bytes | bytearray] = []
     arrays: list[ArrayText] = []
-    at, room, in_table = 0, MAX_STRUCTURE, False
+    at, room, in_table = 0, MAX_STRUCTURE + _room_for_matrices(body, control), False
     while found := (in_table and _COLUMN_START.match(body, at, at + room)) or _ARRAY_START.search(body, at, at + room):
         opens_list = found[0].endswith(b"[")
         in_table = found.re is _COLUMN_START or not opens_list

@@ -14,6 +14,16 @@ def steps_of(ordered: Floats) -> Floats:
     return np.asarray(np.min(gaps, axis=1, where=gaps > noise, initial=np.inf))
 
 
+def _usual_step(column: Floats, step: float) -> float:
+    """Most values may lie on a coarser grid than a few do, as years of schooling are mostly whole."""
+    values, counts = np.unique(column[column == column], return_counts=True)
+    counts[counts.argmax()] = 0  # a heap of zeros is on every grid
+    places = values / (policy.COARSER_GRID * step)
+    is_on = np.abs(places - np.rint(places)) < 1e-6
+    is_usual = np.count_nonzero(is_on) > policy.FEWEST_LEVELS and 2 * counts[is_on].sum() > counts.sum()
+    return policy.COARSER_GRID * step if is_usual else step
+
+
 def _is_heaped(column: Floats, ordered: Floats, weights: Floats | None) -> bool:
     """Whether one level holds a large share, or far more than the levels after the next few; or all hold many."""
     seen = column == column
@@ -36,8 +46,9 @@ def blur_of(places: Floats, weights: Floats | None, ordered: Floats, body: Summa
         steps = steps_of(ordered)
         for j in np.flatnonzero(has_ties & (steps < np.inf)).tolist():
             if shrinks or steps[j] > policy.COARSE_STEP * body.spread[j] or _is_heaped(places[j], ordered[j], weights):
+                step = _usual_step(ordered[j], steps[j])
                 is_dummy = j in body.dependent_columns and body.maximum[j] - body.minimum[j] < 1.5 * steps[j]
-                blur[j] = (policy.DUMMY_VARIANCE if is_dummy else policy.STEP_VARIANCE) * steps[j] ** 2
+                blur[j] = (policy.DUMMY_VARIANCE if is_dummy else policy.STEP_VARIANCE) * step**2
     if constant := body.constant_columns:
         blur[constant] = body.scale.diagonal()[constant]
     if dependent := body.dependent_columns:

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from mixserve.core import policy
 from mixserve.core.data.block import WINDOWS
 from mixserve.core.data.source import Source
 from mixserve.core.data.support import describe_row
-from mixserve.core.em.passes import classified, log_densities
+from mixserve.core.em.passes import classified, log_densities, sweep_all
 from mixserve.core.inference.distribution import Distribution
 from mixserve.core.inference.snags import cusps_of
 from mixserve.core.results import Notice
@@ -50,6 +51,15 @@ def _on_cusps(task: FitTask, fit: Fit) -> Iterator[Notice]:
         yield Notice(code="parameter_at_limit", message=message)
 
 
+def _is_at_peak(task: FitTask, fit: Fit) -> bool:
+    """Of a lone parameter, such as an exponential's rate, which even a far tail shows."""
+    if fit.spec.structure.n_parameters > 1 or len(fit.spec.members) > 1:
+        return False
+    step = fit.spec.structure.limits["is_estimated"] * (np.arange(len(fit.theta)) > 0)
+    beside = sweep_all(task.source, fit.spec, fit.theta + np.array([step, -step]), policy.EXACT_CUTOFF)[:, 0]
+    return bool(beside.max() < fit.log_likelihood - policy.REAL_GAIN)
+
+
 def unbounded(task: FitTask, fit: Fit) -> Iterator[Notice]:
     """Incomplete data may leave the likelihood rising for ever, so that a run ends wherever its gains fade."""
     windows = (
@@ -58,6 +68,8 @@ def unbounded(task: FitTask, fit: Fit) -> Iterator[Notice]:
         else []
     )
     if windows and max(np.max(log_densities(fit.spec, fit.theta, shard)) for shard in windows) < _UNSEEN:
+        if _is_at_peak(task, fit):
+            return
         cause = "The model puts nearly all its probability outside the truncation windows"
     elif task.summary.has_intervals and abs(fit.log_likelihood) < 1e-5 and fit.spec.structure.n_parameters:
         cause = "The intervals all overlap, and the model puts all its probability there"

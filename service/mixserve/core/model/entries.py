@@ -127,7 +127,8 @@ def _read(component: Mapping[str, Any], pointer: str, other_keys: Sequence[str],
 def _require(entry: Entry, parameters: Sequence[Parameter]) -> None:
     for parameter in parameters:
         if parameter.name not in entry.values:
-            detail = f"A {entry.family.name} needs {parameter.name}. {parameter.description}"
+            meaning = parameter.description[0].lower() + parameter.description[1:]
+            detail = f"A {entry.family.name} needs {parameter.name}: {meaning}"
             raise InputError(detail, f"{entry.pointer}/{parameter.name}")
     for low, high in () if entry.family.discrete else entry.support.box or [entry.support[:2]]:
         if not high - low > 1e-300:

@@ -74,8 +74,10 @@ class FitTask:
 
     @property
     def can_correlate(self) -> bool:
-        """Whether a full covariance of the data has a maximum, if need be by a blur."""
-        return self.body.n > self.body.dimensions + 1 and (self.is_robust or not self.body.dependent_columns)
+        """Whether a full covariance of the data has a maximum, if need be by a blur, that says anything of new rows."""
+        body = self.body
+        has_rows = body.n > max(policy.ROWS_PER_COLUMN * body.dimensions * self.shrinks, body.dimensions + 1)
+        return has_rows and (self.is_robust or not body.dependent_columns)
 
     @property
     def _may_add(self) -> bool:
