@@ -165,6 +165,7 @@ ROWS_PER_COLUMN = 2  # with no more, even one covariance for all predicts new ro
 WALKED_TYPES = ("VEV", "tied", "diagonal")  # they find different clusters, from which the other types start
 WALK_BEYOND_BEST = 3  # components, after which a type's criterion seldom turns again
 DEEP_WORK, RIVAL_WORK = 2e7, 2e6  # of a full search among many types: the leader's; and a rival's, which seldom pays
+DEEP_PASSES = 1000  # and at most, where rows are so few that passes cost next to nothing
 FAR_SHORT = 0.25  # for each row. A type that ended so far below what it needs gains too little from another start
 LEADERS = 5  # the candidates that start their neighbours
 DEEPENED = 4  # among many types, only so many leaders are searched in full

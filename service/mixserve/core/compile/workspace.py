@@ -5,10 +5,9 @@ Each declaration takes a function of the *sizes*, any hashable value that descri
 
 import ctypes
 import itertools
-from array import array as words_of
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache, lru_cache
-from struct import Struct as Packing
+from struct import pack, unpack
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -23,7 +22,6 @@ Length = int | Callable[[Any], int]
 _LINE = 8
 """Words in a cache line. Every array begins on one."""
 
-_LONG, _DOUBLE = Packing("q"), Packing("d")
 
 _MOVE, _DEFINE, _NUMBER, _INSIDE = range(-2, 2)
 """A *step* is three numbers: a word, a value and a base. It writes the value plus the address that the base stands for:
@@ -57,6 +55,10 @@ class Recipe(Struct):
         return first
 
 
+def _packed(steps: list[int]) -> bytes:
+    return pack(f"{len(steps)}q", *steps)
+
+
 class Layout:
     """Where a struct's arrays and parts lie, and what they hold at first. A *place* is in words from its beginning."""
 
@@ -67,7 +69,7 @@ class Layout:
         self.steps = [0, method_table(cls), _NUMBER] if cls.virtuals else []
         self.shared: dict[int, int] = {}
         """The length of each scratch array, by its base. A struct outside has none."""
-        self._parts = words_of("q")
+        self._parts: list[bytes] = []
         for word, fill in fields:
             fill(self, word, sizes)
 
@@ -87,9 +89,7 @@ class Layout:
         """So many structs, each with all that it declares. Returns the first one's place."""
         own, place = _layout_of(cls, sizes), self.size
         self.size += own.size * count
-        self._parts.extend((0, place, _MOVE))
-        self._parts += own.as_part * count
-        self._parts.extend((0, -self.size, _MOVE))
+        self._parts += _packed([0, place, _MOVE]), own.as_part * count, _packed([0, -self.size, _MOVE])
         for base, length in own.shared.items():
             if length >= self.shared.get(base, 0):
                 self.shared[base] = length
@@ -103,9 +103,9 @@ class Layout:
             self.steps += at, 8 * place, _INSIDE
 
     @lazy
-    def as_part(self) -> Any:
+    def as_part(self) -> bytes:
         """Its own steps come after its parts', which they may override. The last moves past it."""
-        return self._parts + words_of("q", [*self.steps, 0, self.size, _MOVE])
+        return b"".join([*self._parts, _packed([*self.steps, 0, self.size, _MOVE])])
 
     @lazy
     def _recipe(self) -> tuple[Recipe, int, list[tuple[str, int]]]:
@@ -116,7 +116,7 @@ class Layout:
             if base not in _OUTSIDE.values():
                 first += base, size, _DEFINE
                 size += length + -length % _LINE
-        steps = np.frombuffer(words_of("q", first) + self.as_part, np.int64)
+        steps = np.frombuffer(bytearray(_packed(first) + self.as_part), np.int64)
         return Recipe(steps=steps, count=len(steps), bases=bases), bases + _LINE + size, outside
 
     def allocate(self, fields: dict[str, Any]) -> Any:
@@ -220,7 +220,7 @@ def initially(value: float | Callable[[Any], float]) -> Any:
 
     def fill(layout: Layout, word: int, sizes: Any) -> None:
         own = number(sizes)
-        layout.steps += word, _LONG.unpack(_DOUBLE.pack(own))[0] if word in layout.floats else int(own), _NUMBER
+        layout.steps += word, unpack("q", pack("d", own))[0] if word in layout.floats else int(own), _NUMBER
 
     return Declared(fill)
 

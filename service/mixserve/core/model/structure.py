@@ -32,7 +32,7 @@ def _groups(members: Sequence[Likeness], code: str) -> list[list[int]]:
         is_tied = "E" in code and member.family.covariance and member.family.covariance not in dict(member.held)
         groups.append(found.setdefault(member.sharing_entry or (member.family if is_tied else k), []))
         groups[-1].append(k)
-    for family in {member.family for member in members if member.family.covariance and "E" in code}:
+    for family in {member.family for member in members if member.held and member.family.covariance and "E" in code}:
         if len({dict(member.held).get(family.covariance or "") for member in members if member.family is family}) > 1:
             detail = "Tied components share one variance or covariance. Fix it alike for all of them, or for none."
             raise InputError(detail, "/covariance_type")
@@ -52,17 +52,17 @@ def _role(member: Likeness, code: str, d: int, is_alone: bool) -> Role:
 
 def _limits_of(role: Role) -> Floats:
     """A column like `_UNUSED` for its weight, and for each of its coordinates."""
-    slots, columns = [_WEIGHT_SLOT, *role.slots], []
+    slots, rows = [_WEIGHT_SLOT, *role.slots], []
     for slot in slots:
-        parameter, column = slot.parameter, _UNUSED.copy()
-        if slot.freedom and parameter.name not in role.held:
-            column[:2, 0] = 1, slot.is_shared
-            if parameter.is_logarithmic:
-                column[3:, 0] = parameter.lowest, HIGHEST
-            if parameter.floor is not None:
-                column[3] = parameter.coordinate(parameter.floor)
-        columns.append(column)
-    return np.repeat(np.hstack(columns), [slot.size for slot in slots], axis=1)
+        own, row = slot.parameter, _UNUSED.ravel().tolist()
+        if slot.freedom and own.name not in role.held:
+            row[:2] = 1, slot.is_shared
+            if own.is_logarithmic:
+                row[3:] = own.lowest, HIGHEST
+            if own.floor is not None:
+                row[3] = own.coordinate(own.floor)
+        rows.append(row)
+    return np.array(rows).T.repeat([slot.size for slot in slots], axis=1)
 
 
 class Structure:
@@ -113,11 +113,12 @@ class Structure:
     @lazy
     def limits(self) -> dict[str, np.ndarray]:
         """The arrays of `Constraints`, before any value is given or any data are seen."""
-        padding = np.tile(_UNUSED, self.sizes.size - self.offsets[-1])
+        padding = _UNUSED.repeat(self.sizes.size - self.offsets[-1], axis=1)
         padding[2] = 0.0
         by_role = {role: _limits_of(role) for role in set(self.roles)}
         own = [by_role[role] for role in self.roles]
-        columns = np.concatenate([*[each[:, :1] for each in own], *[each[:, 1:] for each in own], padding], axis=1)
+        parts = [*[each[:, :1] for each in own], *[each[:, 1:] for each in own], padding]
+        columns = np.ascontiguousarray(np.concatenate(parts, axis=1))
         found = dict(zip(("is_estimated", "is_shared", "given", "floor", "ceiling"), columns, strict=True))
         return found | {"is_shared": found["is_shared"].astype(np.int64)}
 

@@ -31,7 +31,7 @@ def remade(fit: Fit, spec: ModelSpec) -> Plan:
     own, d = fit.spec.sizes, spec.dimensions
     moments = found = _moments_of(fit, 0, own.count)
     if own.is_dense != spec.sizes.is_dense:
-        kept = np.r_[np.ones(d, bool), np.equal(*stored_entries(d, True))]
+        kept = np.concatenate([np.ones(d, bool), np.equal(*stored_entries(d, True))])
         moments = found[:, kept] if own.is_dense else np.zeros((own.count, len(kept)))
         if not own.is_dense:
             moments[:, kept] = found

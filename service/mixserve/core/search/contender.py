@@ -44,13 +44,15 @@ class Contender:
     is_thorough: bool = False
     served: set[Shape] = field(default_factory=set)
     """The neighbours that have been started from its present fit."""
+    _remade: dict[bool, Plan] = field(default_factory=dict)
+    """Its present fit as a start, with correlations and without."""
 
     @property
     def is_sound(self) -> bool:
         return not self.score[0]
 
     def hold(self, fit: Fit | None, criterion: str) -> None:
-        self.fit, self.served = fit, set()
+        self.fit, self.served, self._remade = fit, set(), {}
         if fit and fit.is_sound:
             self.score = False, criteria(fit.spec, fit.spec.facts.n, fit.log_likelihood, fit.label_fit)[criterion]
         else:
@@ -63,7 +65,8 @@ class Contender:
         if fit is None or not fit.is_sound:
             return []
         if other.shape.counts == self.shape.counts:
-            return [remade(fit, spec)]
+            is_dense = spec.sizes.is_dense
+            return [self._remade.get(is_dense) or self._remade.setdefault(is_dense, remade(fit, spec))]
         entry = next(at for at, count in enumerate(self.shape.counts) if count != other.shape.counts[at])
         parts, first, count = fit.spec.split(fit.theta), sum(self.shape.counts[:entry]), self.shape.counts[entry]
         if other.shape.counts[entry] > count:

@@ -7,6 +7,7 @@ they cannot lead. Those that might win get a full search, and whatever that find
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from mixserve.core.search.search import FRESH
 from mixserve.core.search.task import FitTask
 
 Counts = tuple[int, ...]
+_SCORE = attrgetter("score")
 _LARGE_MODEL = 500
 """Coordinates. The memory of smaller candidates is too little to count."""
 
@@ -49,6 +51,7 @@ class Selection:
         self._most = max(task.most_components, fewest)  # if even the smallest is too many, it says so
         self._is_broad = task.covariance_type == "auto" and task.summary.dimensions > 1
         self._types: dict[Counts, list[CovarianceType]] = {}
+        self._near: dict[tuple[Counts, int], list[Counts]] = {}
         self._deep_gain = 0.0
         """The most that a full search has improved a criterion. A brief one may be off by as much."""
         self.tried: dict[Shape, Contender] = {}
@@ -61,11 +64,11 @@ class Selection:
         return self._types[counts]
 
     def _leaders(self, count: int = 1) -> list[Contender]:
-        return sorted(self.tried.values(), key=lambda own: own.score)[:count]
+        return sorted(self.tried.values(), key=_SCORE)[:count]
 
     @property
     def winner(self) -> Contender:
-        return min(self.tried.values(), key=lambda own: own.score)
+        return min(self.tried.values(), key=_SCORE)
 
     @property
     def _has_fit(self) -> bool:
@@ -79,8 +82,10 @@ class Selection:
         return False
 
     def _counts_near(self, counts: Counts, reach: int) -> list[Counts]:
-        near = sorted((sum(own), own) for own in _around(counts, self._ranges, reach))
-        return [own for total, own in near if 0 < total <= self._most and self._can_sum_to_one(own)]
+        if (key := (counts, reach)) not in self._near:
+            near = sorted((sum(own), own) for own in _around(counts, self._ranges, reach))
+            self._near[key] = [own for total, own in near if 0 < total <= self._most and self._can_sum_to_one(own)]
+        return self._near[key]
 
     def _can_sum_to_one(self, counts: Counts) -> bool:
         """Beside a choice, fixed weights leave a rest, which some component must take."""
@@ -96,9 +101,7 @@ class Selection:
         alike = [
             self.tried[own] for kind in self._types_at(shape.counts) if (own := Shape(shape.counts, kind)) in self.tried
         ]
-        return (
-            lenders + sorted((own for own in alike if own.shape != shape), key=lambda own: own.score)[: self._is_broad]
-        )
+        return lenders + sorted((own for own in alike if own.shape != shape), key=_SCORE)[: self._is_broad]
 
     def _needed(self, spec: ModelSpec, rival: Contender) -> float:
         """The log-likelihood at which it would contend with the rival."""
@@ -156,7 +159,7 @@ class Selection:
 
     def _is_past_its_best(self, shape: Shape) -> bool:
         walked = [own for own in self.tried.values() if own.shape.covariance_type == shape.covariance_type]
-        best = min(walked, key=lambda own: own.score, default=None)
+        best = min(walked, key=_SCORE, default=None)
         return best is not None and sum(shape.counts) > sum(best.shape.counts) + policy.WALK_BEYOND_BEST
 
     def _walked_at(self, counts: Counts, types: Sequence[str]) -> list[CovarianceType]:
@@ -219,13 +222,15 @@ class Selection:
     def _spread(self) -> bool:
         """Let the first leader that has not yet done so start its neighbours. Returns whether there was one."""
         best_at = {own.shape.counts: own for own in reversed(self._leaders(len(self.tried)))}
-        leaders = sorted(best_at.values(), key=lambda own: own.score)
+        leaders = sorted(best_at.values(), key=_SCORE)
         leaders = leaders[: policy.LEADERS * self._is_broad * (self._options.search == "global")]
         for leader in leaders:
             counts, fit = leader.shape.counts, leader.fit
             near = [Shape(counts, kind) for kind in self._types_at(counts)] + self._next_counts(leader.shape)
             near = [own for own in near if own.covariance_type in self._types_at(own.counts)]
-            if leader.is_sound and (waiting := [own for own in near if own not in {leader.shape, *leader.served}]):
+            if leader.is_sound and (
+                waiting := [own for own in near if own != leader.shape and own not in leader.served]
+            ):
                 for shape in reversed(waiting):  # a type comes before those that it contains
                     if shape.counts == counts and self._is_hopeless(shape, leader):
                         leader.served.add(shape)
@@ -253,7 +258,9 @@ class Selection:
         before = contender.score
         lent = [plan for own in self._lenders(contender.shape) for plan in own.starts_for(contender, policy.FULL_MOVES)]
         work = policy.MOST_WORK if contender is self.winner else self._task.rival_work
-        work = (policy.DEEP_WORK if contender is self.winner else policy.RIVAL_WORK) if self._is_broad else work
+        if self._is_broad:
+            most = policy.DEEP_PASSES * contender.search.spec.pass_cost(self._sample.shards)
+            work = min(policy.DEEP_WORK if contender is self.winner else policy.RIVAL_WORK, most)
         search_in_full(contender.search, lent, self._needed_on_sample(contender, self.winner), work)
         contender.is_thorough = True
         self._assess(contender)
@@ -278,7 +285,7 @@ class Selection:
         for own in unfinished if not self._sample.is_whole and not self._sample.noise else ():
             own.hold(own.fit and self._on_all_data(own.fit), criterion)  # so far it has only seen a thinned line
         while unfinished:
-            own, best = min(unfinished, key=lambda own: own.score), self.winner
+            own, best = min(unfinished, key=_SCORE), self.winner
             may_overtake = (
                 own.is_sound and not self._sample.is_whole and own.score[1] <= best.score[1] + policy.OVERTAKING
             )
