@@ -5,9 +5,6 @@ from mixserve.core.compile.linear import Triangle
 from mixserve.core.compile.target import BLOCK, LANES, STRIP
 from mixserve.core.compile.vector import add_products, add_up, load_block, load_strip, splat_strip, store
 
-_PAIRED_FROM = 12
-"""Dimensions. Two at a time halve the loads, but only with 32 registers is that a gain."""
-
 
 @kernel
 def write_distances(
@@ -54,7 +51,8 @@ def add_moments(
     """To d registers of first moments about the mean, and then a triangle of second ones."""
     d, is_dense = triangle.dimensions, triangle.is_dense
     share, second = load_block(shares, 0), sums + d * LANES
-    paired = d - d % 2 if d >= _PAIRED_FROM and STRIP == BLOCK and is_dense else 0
+    # Two columns at a time halve the loads, but only with 32 registers is that a gain.
+    paired = d - d % 2 if STRIP == BLOCK and is_dense else 0
     for i in range(0, paired, 2):
         following = second + (i + 1) * LANES
         store(centred, i * BLOCK, load_block(rows, i * BLOCK) - mean[i])
@@ -73,6 +71,7 @@ def add_moments(
         store(centred, earlier * BLOCK, column)
         weighted = load_block(shares, 0) * column
         add_up(sums, i * LANES, weighted)
-        for j in range(earlier + 1):
+        add_products(second, earlier * LANES, weighted, column)
+        for j in range(earlier):
             add_products(second, j * LANES, weighted, load_block(centred, j * BLOCK))
         second = second + (earlier + 1) * LANES
