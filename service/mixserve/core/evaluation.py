@@ -65,7 +65,7 @@ def _classify_within(model: Truncated, given: Shard, resolution: float) -> tuple
 
 
 def _scores(intake: Intake, log_density: Floats, labels: Any, posteriors: Floats) -> Result:
-    given, possible, known = intake.given, labels >= 0, intake.known()
+    given, possible, known = intake.given, log_density > -np.inf, intake.known()
     blank = np.empty(0, int) if known.all() else np.flatnonzero(~known & possible)
     log_density[blank] = 0.0  # a fit leaves such a row out, with any label that it has
     counted = (
@@ -86,7 +86,7 @@ def _only(found: Result, fields: Collection[PerValue]) -> Result:
 def _at_data(model: Distribution, intake: Intake, resolution: float, fields: Collection[PerValue]) -> Result:
     given = intake.given
     if not isinstance(model, Truncated):
-        found = _scores(intake, *classify_known(model, intake, resolution, "posteriors" in fields))
+        found = _scores(intake, *classify_known(model, intake, resolution, "posteriors" in fields, "labels" in fields))
     elif intake.labels is None:
         found = _scores(intake, *_classify_within(model, given, resolution))
     else:

@@ -13,12 +13,12 @@ from mixserve.core.model.labels import check_labels
 
 
 def classify_known(
-    distribution: Distribution, intake: Intake, resolution: float, with_posteriors: bool
+    distribution: Distribution, intake: Intake, resolution: float, with_posteriors: bool, with_labels: bool = True
 ) -> tuple[Floats, Integers, Floats]:
     """As `Distribution.classify`. A labelled observation has the density of its own component, times its weight."""
     if intake.design:
         intake = replace(intake, given=intake.given.like(intake.design.scorable(intake.given.columns)))
-    found = distribution.classify(intake.given, resolution, with_posteriors)
+    found = distribution.classify(intake.given, resolution, with_posteriors, with_labels or intake.labels is not None)
     labels = frozenset(() if intake.labels is None else distinct(intake.labels).tolist()) - {UNKNOWN}
     check_labels(labels, distribution.count)
     for label in labels:

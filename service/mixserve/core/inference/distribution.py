@@ -98,25 +98,22 @@ class Distribution:
             found.append((Shard(INTERVALS, np.stack([lower, upper, width])), None if len(rows) == len(given) else rows))
         return found
 
-    def classify(self, given: Shard, resolution: float, with_posteriors: bool) -> tuple[Floats, Integers, Floats]:
-        """Log densities, labels and posteriors."""
-        width = len(self._spec.members) * with_posteriors
-        outputs = np.empty(len(given)), np.empty(len(given), np.int64), np.empty((len(given), width))
+    def classify(
+        self, given: Shard, resolution: float, with_posteriors: bool, with_labels: bool = True
+    ) -> tuple[Floats, Integers, Floats]:
+        """Log densities, labels and posteriors. Those not wanted are empty: fresh memory costs as much as the work."""
+        size, width = len(given), len(self._spec.members) * with_posteriors
+        outputs = np.empty(size), np.empty(size * with_labels, np.int64), np.empty((size, width))
 
         def fill(first: int) -> None:
             self.control.check()
             targets = [output[first : first + _CHUNK] for output in outputs]
+            if not with_labels:
+                targets[1] = np.empty(len(targets[0]), np.int64)
             for shard, rows in self._shards(given.part(first, first + _CHUNK), resolution):
                 own = targets if rows is None else [target[rows] for target in targets]
-                classify(
-                    self._spec.new_mixture(),
-                    Shards([shard]).views,
-                    self._theta,
-                    own[0],
-                    own[1],
-                    own[2],
-                    with_posteriors,
-                )
+                mixture, views = self._spec.new_mixture(), Shards([shard]).views
+                classify(mixture, views, self._theta, own[0], own[1], own[2], with_posteriors)
                 for target, found in zip(targets, own, strict=True) if rows is not None else ():
                     target[rows] = found
 
