@@ -214,7 +214,8 @@ class Selection:
         for kind in self._types_at(shape.counts):
             own = self.tried.get(Shape(shape.counts, kind))
             if own and own.fit and contains(kind, shape.covariance_type):
-                is_settled = own.is_sound and (own is leader or own.shape in leader.served)
+                is_exact = own.is_sound and own.fit.ending == CONVERGED and not self._sample.noise
+                is_settled = is_exact and own.shape in leader.served
                 if own.fit.log_likelihood + (0 if is_settled else policy.FAR_SHORT * n) < needed:
                     return True
         return False
