@@ -219,7 +219,7 @@ def fit_distribution(
     # Families with one support read the same shards, so only one set of them is held at a time.
     for asked, entry in sorted(entries, key=lambda pair: (_is_flexible(pair[1]), pair[1].support)):
         reason = _objection(entry, summary, is_whole, step)
-        if not reason and best and (was_cut or best.fit.is_salvaged or clock.is_out()):
+        if not reason and best and (was_cut or results[-1]["status"] == "time_limit" or clock.is_out()):
             reason, was_cut = "time_limit ran out.", True
         if not reason:
             if support != (support := entry.support) and not is_parted:
