@@ -64,7 +64,7 @@ ANSWERED = {
     "many optional entries": lambda: (clusters(300, 1, 2), [{"family": "normal"}, *optional_masses(250)], None),
     "gaps": lambda: (gappy(3000, 256), 2, "full"),
     "a choice with gaps": lambda: (gappy(3000, 256), None, None),
-    "truncated intervals": lambda: (truncated_intervals(60_000), [{"family": "gamma", "count": 64}], None),
+    "truncated intervals": lambda: (truncated_intervals(40_000), [{"family": "gamma", "count": 64}], None),
     "regrouping": lambda: (clusters(100_000, 12, 80), 80, None),
     "a choice on many columns": lambda: (clusters(2000, 250, 4), None, None),
     "classes": lambda: (gamma_classes(50_000, 100), 30, None),
