@@ -58,7 +58,9 @@ def peer(x: np.ndarray, k: int, **settings) -> tuple[float, float]:
 
 
 def ours(url: str, x: np.ndarray, k: int) -> tuple[float, float]:
-    seconds, body = median_time(url, json_request("/fit/mixture", data=np.ascontiguousarray(x), components=k), 1)
+    """With full covariances, as the peer has. On few rows the default would choose simpler ones."""
+    request = json_request("/fit/mixture", data=np.ascontiguousarray(x), components=k, covariance_type="full")
+    seconds, body = median_time(url, request, 1)
     result = orjson.loads(body)
     assert result["converged"], result["warnings"]
     return seconds, result["log_likelihood"]
