@@ -248,6 +248,8 @@ def search_in_full(
         seeds, survey = (), regroup(search, seeds)
         is_sound = bool(search.best and search.best.is_sound)
         search.doubtful = survey.doubtful if survey and is_sound else search.spec.asked_count
+        if survey and survey.is_tangled and search.record.noise:  # more rows may show what a sample's noise hides
+            search.doubtful = max(search.doubtful, policy.LEAST_TANGLE)
         is_rest_noise = survey and survey.is_explained and search.record.noise
         if is_sound and (is_rest_noise or not search.doubtful):
             return
