@@ -118,6 +118,14 @@ def test_the_route_takes_a_table_and_gives_png(client):
         ({"reference": clouds(2)}, "/reference"),
         ({"reference": {"components": [{"family": "poisson", "rate": -1}]}}, "/reference/components/0/rate"),
         ({"model": {"components": [{"family": "normal", "mean": 1e200, "variance": 1}]}}, "/model/components/0"),
+        (
+            {
+                "model": {
+                    "components": [{"family": "generalized_extreme_value", "location": 0, "scale": 5e-324, "shape": 0}]
+                }
+            },
+            "/model",
+        ),
         ({"axis_labels": ["a", "b"]}, "/axis_labels"),
         ({"dimensions": [1]}, "/dimensions"),
         ({"model": MIXED, "scale": "log"}, "/scale"),

@@ -8,6 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from mixserve.core.arrays import Floats
+from mixserve.core.errors import InputError
 from mixserve.plots.cumulative import Cumulative
 from mixserve.plots.profile import Heights, Layer
 from mixserve.plots.sheet import COLOURS, DASHES, DATA, INK, Sheet, colour, set_x, set_y
@@ -19,6 +20,8 @@ _TALLEST = 2
 """A curve that is still climbing at this many times the tallest bin is cut off, since a density may have no bound."""
 _TALLEST_SUMMIT = 25
 """One that levels off is shown whole, unless it is a spike that would flatten all else."""
+_HIGHEST_DRAWN = 1e300
+"""A density. Near the largest double, an axis cannot place its ticks."""
 
 
 def draw_layer(
@@ -47,6 +50,8 @@ def draw_layer(
     shown = [heights for heights in (model, reference) if heights]
     tallest = max(tallest, *(float(heights.in_bins.sum(axis=0).max()) for heights in shown))
     top = max(tallest, *(_reach(heights.at_x.sum(axis=0), tallest) for heights in shown), 1e-200) * 1.07
+    if not top < _HIGHEST_DRAWN:
+        raise InputError("A component is too narrow to draw. Rescale the model, or use a point_mass.", "/model")
     set_y(axes, 0, top, size[1])
     if layer.is_mass:
         _draw_stems(sheet, axes, x, model, reference, spacing / per_pixel, bool(only))
