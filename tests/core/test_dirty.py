@@ -9,6 +9,7 @@ from scipy import stats
 
 from mixserve.core import Data, FitOptions, evaluate, fit_many, fit_mixture, simulate, study_sensitivity
 from mixserve.core.data.partitions import Partition
+from tests.core.reference import codes
 
 PLAIN = FitOptions(robust=False)
 seeded = settings(max_examples=25, deadline=None, derandomize=True)
@@ -38,10 +39,6 @@ def added(result):
 
 def atoms(result):
     return {own["value"]: round(own["weight"] * result["n"]) for own in added(result) if "value" in own}
-
-
-def codes(result):
-    return [own["code"] for own in result["warnings"]]
 
 
 def assert_halves(result, clean):

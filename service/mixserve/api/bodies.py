@@ -131,9 +131,10 @@ class Body:
         content, filename = files[0].content, files[0].filename
         if content.startswith(b"\x1f\x8b"):
             content = self._unpack(io.BytesIO(content), job)
-        if sum(len(part.content) for part in parts if part.name != "data") > (most := MAX_STRUCTURE + MAX_MATRICES):
+        option_bytes = sum(len(part.content) for part in parts if part.name != "data")
+        if option_bytes > (most := MAX_STRUCTURE + MAX_MATRICES):
             raise TooLarge(f"The options are past the limit of {most:,} bytes. Put the data in the file.")
-        job.reserve_more(_BYTES_PER_OPTION_BYTE * sum(len(part.content) for part in parts if part.name != "data"))
+        job.reserve_more(_BYTES_PER_OPTION_BYTE * option_bytes)
         options: dict[str, Any] = {}
         pairs = []
         for part in parts:

@@ -197,10 +197,8 @@ TAIL_GATE = 4.0  # an exponential tail passes the quick look once in e⁴ times
 TAIL_LENGTH, TAIL_PER_OUTLIER, TAIL_SHARE = 50, 4, 0.5  # the values that show how heavy a tail is; at most that share
 RESIDUAL_TAIL = 200  # that length, for what a fit leaves: its components have evened out the shape of the data
 STRETCHED = 2.0  # a tail's span from 10% to 1% over that from 30% to 10%. A normal has 1.4, an exponential 2.1
-CLEAR_GAP, COMPACT = (
-    12.0,
-    4.0,
-)  # few values show no tail. Beyond so many times their reach, if that is within so many IQRs
+CLEAR_GAP = 12.0  # few values show no tail. An outlier lies beyond so many times their reach,
+COMPACT = 4.0  # if that reach is within so many IQRs
 OUTERMOST = 16  # rows, whose weights show what one observation weighs
 FALSE_ALARM = 1e-3  # how often a tail of any heaviness may be taken for outliers
 RESIDUAL_ALARM = 0.03  # the same for what a fit leaves, where long tails are excused and a false alarm costs only time
@@ -220,9 +218,9 @@ SENTINEL_PROBES, OWN_NEIGHBOURS = 40, 0.8  # rows; if this share have their near
 STEP_VARIANCE = 0.1  # in squared steps. At an even spread's 1/12, parting a rare yes from no still gains a little
 DUMMY_VARIANCE = 0.2  # the same in dependent columns, such as a category's dummies, where one parting gains in several
 COARSE_STEP = 0.25  # of a column's standard deviation: some cluster may then lie on one level
-COARSER_GRID = 10  # steps. If most values lie on such a grid, it is the one that a component could follow
 LEVEL_SHARE = 0.1  # so may one if a level holds this share of the rows
 ROWS_PER_LEVEL = 20  # and with so many on the average level, a thin component could follow each
+COARSER_GRID = 10  # steps. If most values lie on such a grid, it is the one that a component could follow
 DEPENDENT_SPREAD = 1e-4  # of a column's spread: the least blur, far above what counts as flat
 SLIGHT_BLUR = 0.2  # of a component's variance. Where it is nowhere more, the last run does without it
 

@@ -14,7 +14,7 @@ from mixserve.core.data import Data
 from mixserve.core.data.block import INTERVALS, POINTS
 from mixserve.core.data.intake import as_data
 from mixserve.core.data.partitions import Partition, Partitions
-from mixserve.core.data.shards import Shard, collapse
+from mixserve.core.data.shards import collapse
 from mixserve.core.data.source import Source
 from mixserve.core.data.summary import Summary, check_spread
 from mixserve.core.dirt.heaps import heaps_on_line
@@ -135,7 +135,7 @@ def _spurious(own: _Contestant, simple: _Contestant, criterion: str) -> str | No
         return None
     if own.task.summary.n <= _VALUES_PER_PARAMETER * own.result["n_parameters"]:
         return f"There are too few values to tell whether its {own.result['n_parameters']} parameters are needed."
-    seen = [rows for rows in sample.shards if rows.kind == POINTS or (rows.kind == INTERVALS and _is_closed(rows))]
+    seen = [rows for rows in sample.shards if rows.kind in (POINTS, INTERVALS) and not rows.is_unbounded]
     for rows in seen if sample.is_whole else ():
         heights, rival = (log_densities(one.fit.spec, one.fit.theta, rows) for one in (own, simple))
         peak = np.argsort((np.log(rows.columns[2]) if rows.kind == INTERVALS else 0) - heights)[:_SPIKE_VALUES]
@@ -143,10 +143,6 @@ def _spurious(own: _Contestant, simple: _Contestant, criterion: str) -> str | No
         if gains.max() > _SPIKE_GAIN and gains @ rows.all_weights()[peak] > lead:
             return f"It leads only by a spike near {rows.places()[0, peak[0]]:.6g}, which is no regular maximum."
     return None
-
-
-def _is_closed(intervals: Shard) -> bool:
-    return bool(np.isfinite(intervals.columns[2, 0]))
 
 
 def _candidates(results: Sequence[Result], criterion: str) -> list[Result]:

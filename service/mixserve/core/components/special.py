@@ -140,9 +140,8 @@ def gamma_tails(shape: Real, x: Real) -> tuple[Real, Real]:
 
     # Both expansions need about √shape terms. Barndorff-Nielsen's r* is off by only shape^-1.5.
     root = where(x < shape, -1.0, 1.0) * sqrt(2 * maximum(distance, 0.0))
-    is_central = absolute(root) < minimum(
-        1e-8 * shape, 1e-3 * sqrt(shape)
-    )  # there the ratio is rounding noise, and its limit serves
+    # Near the centre the ratio is rounding noise, and its limit serves.
+    is_central = absolute(root) < minimum(1e-8 * shape, 1e-3 * sqrt(shape))
     skew = where(is_central, 1 / (3 * sqrt(shape)), log((x - shape) / (sqrt(shape) * root)) / root)
     normal_below, normal_above = normal_tails(root + where(distance < INF, skew, 0.0))
     return where(huge, normal_below, below), where(huge, normal_above, above)

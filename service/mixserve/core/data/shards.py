@@ -49,6 +49,11 @@ class Shard:
         """Of exact observations: flat on a line, and otherwise by column."""
         return self.columns[0] if self.is_line else self.columns[: self.dimensions]
 
+    @property
+    def is_unbounded(self) -> bool:
+        """Whether it holds intervals that lack an end. The first speaks for all."""
+        return self.kind == INTERVALS and bool(np.isinf(self.columns[2, 0]))
+
     def all_weights(self) -> Floats:
         return np.ones(self.size) if self.weights is None else self.weights
 

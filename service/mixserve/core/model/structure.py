@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from mixserve.core.arrays import Floats
-from mixserve.core.compile.target import LANES
+from mixserve.core.compile.linear import padded
 from mixserve.core.compile.workspace import Layout, word_of
 from mixserve.core.components.component import Constraints, Role, Slot, role_of
 from mixserve.core.components.family import HIGHEST, WEIGHT, Parameter
@@ -75,7 +75,7 @@ class Structure:
         own_statistics = [role.statistics_size for role in self.roles]
         *self._statistics_at, statistics_size = itertools.accumulate(own_statistics, initial=1 + 2 * count)
         span = max(role.family.component.span_of(role) for role in self.roles)
-        self.sizes = Sizes(count, d, code[2] != "I", -(-self.offsets[-1] // LANES) * LANES, statistics_size, span)
+        self.sizes = Sizes(count, d, code[2] != "I", padded(self.offsets[-1]), statistics_size, span)
         self.row_cost, self.pass_cost = map(sum, zip(*[role.cost for role in self.roles], strict=True))
         self._kept: tuple[list[float], Constraints | None] = [], None
 

@@ -33,8 +33,7 @@ def _as_points(shard: Shard) -> Shard:
     """All that were censored at one limit count as one: they say only that there is something beyond it."""
     if shard.kind == POINTS:
         return shard
-    is_open = shard.kind == INTERVALS and np.isinf(shard.columns[2, 0])
-    return Shard(POINTS, shard.places(), np.minimum(shard.all_weights(), 1) if is_open else shard.weights)
+    return Shard(POINTS, shard.places(), np.minimum(shard.all_weights(), 1) if shard.is_unbounded else shard.weights)
 
 
 @dataclass
