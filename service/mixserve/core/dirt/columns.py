@@ -45,10 +45,12 @@ def blur_of(places: Floats, weights: Floats | None, ordered: Floats, body: Summa
     if has_ties.any():
         steps = steps_of(ordered)
         for j in np.flatnonzero(has_ties & (steps < np.inf)).tolist():
-            if shrinks or steps[j] > policy.COARSE_STEP * body.spread[j] or _is_heaped(places[j], ordered[j], weights):
-                step = _usual_step(ordered[j], steps[j])
+            step = _usual_step(ordered[j], steps[j])
+            if step > policy.COARSE_STEP * body.spread[j] or _is_heaped(places[j], ordered[j], weights):
                 is_dummy = j in body.dependent_columns and body.maximum[j] - body.minimum[j] < 1.5 * steps[j]
                 blur[j] = (policy.DUMMY_VARIANCE if is_dummy else policy.STEP_VARIANCE) * step**2
+            elif shrinks:  # no component can follow the usual grid, whose blur would hide how closely columns agree
+                blur[j] = policy.STEP_VARIANCE * steps[j] ** 2
     if constant := body.constant_columns:
         blur[constant] = body.scale.diagonal()[constant]
     if dependent := body.dependent_columns:
