@@ -3,23 +3,21 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from mixserve.core.compile.elementary import LOG_2PI
-from mixserve.core.components.family import Values
 from mixserve.core.control import Control, Workers
 from mixserve.core.data import Data
 from mixserve.core.data.intake import as_data
-from mixserve.core.data.partitions import Partition, Partitions
+from mixserve.core.data.partitions import Partition, Partitions, is_partitioned
 from mixserve.core.data.source import Source
 from mixserve.core.data.summary import check_spread
 from mixserve.core.em import run as machine
 from mixserve.core.em.clock import Clock
 from mixserve.core.errors import InputError
-from mixserve.core.inference.cautions import about_choice, about_data, rounded_to_the_edge, unbounded
+from mixserve.core.inference.cautions import about_choice, about_data, about_weights, rounded_to_the_edge, unbounded
+from mixserve.core.inference.closed_form import add_extras_to, from_averages, normal_of
 from mixserve.core.inference.extras import add_extras, check_extras
 from mixserve.core.inference.report import fit_result, put_in_place, search_report
 from mixserve.core.inference.snags import past_snags
@@ -36,38 +34,43 @@ from mixserve.core.search.salvage import salvage
 from mixserve.core.search.screening import leaves_outliers, needs_background
 from mixserve.core.search.search import Search
 from mixserve.core.search.selection import Selection
-from mixserve.core.search.soundness import SOUND
 from mixserve.core.search.task import FitTask
 from mixserve.core.tables.task import TableTask
 
-_FULL_DEFAULTS = FitOptions(covariance_type="full")
+
+def source_of(data: Data | Partitions | ArrayLike, control: Control, for_search: bool = False) -> Source:
+    parts: Any = data if is_partitioned(data) else Partition(as_data(data), for_search=for_search)  # type: ignore[arg-type]
+    return Source(parts, control)
 
 
-def pose(
-    data: Data | Partitions | ArrayLike,
-    components: Components,
-    options: FitOptions,
-    control: Control | None,
-    is_plain: bool = False,
-) -> FitTask:
-    control = control or Control()
-    clock = Clock(control, options.time_limit)
-    if hasattr(data, "map") and not hasattr(data, "__array__"):  # a pandas series has a `map` too
-        source = Source(data, control)  # type: ignore[arg-type]
-    else:
-        source = Source(Partition(as_data(data), for_search=not is_single(components)), control)  # type: ignore[arg-type]
-    if is_plain and (source.summary.design or source.summary.labels):
+def refuse_roles(source: Source) -> None:
+    if source.summary.design or source.summary.labels:
         raise InputError("Column families, covariates and known labels are for /fit/mixture. Send them there.", "/data")
+
+
+def _task(source: Source, components: Components, options: FitOptions, clock: Clock) -> FitTask:
     check_extras(source, options)
     return (TableTask if source.summary.design else FitTask)(source, components, options, clock)
 
 
-def present(task: FitTask, fit: Fit, search: Result, values: Sequence[Values] | None = None) -> Result:
-    values, log_likelihood = as_returned(task, fit, values or put_in_place(fit))
+def pose(
+    data: Data | Partitions | ArrayLike, components: Components, options: FitOptions, control: Control | None
+) -> FitTask:
+    clock = Clock(control or Control(), options.time_limit)
+    return _task(source_of(data, clock.control, not is_single(components)), components, options, clock)
+
+
+def present(task: FitTask, fit: Fit, search: Result) -> Result:
+    values, log_likelihood = as_returned(task, fit, put_in_place(fit))
     for optimum in search["optima"] if log_likelihood != fit.log_likelihood else ():
         optimum["log_likelihood"] = log_likelihood + (optimum["log_likelihood"] - fit.log_likelihood)
     result = fit_result(fit, values, log_likelihood, task.summary, task.source.scoring.resolution, search)
-    result["warnings"] += [*about_data(task, fit), *unbounded(task, fit), *rounded_to_the_edge(task.source)]
+    result["warnings"] += [
+        *about_data(task, fit),
+        *about_weights(task.source),
+        *unbounded(task, fit),
+        *rounded_to_the_edge(task.source),
+    ]
     task.amend(result, fit)
     if task.options.has_extras:
         add_extras(result, task, fit, values)
@@ -175,52 +178,48 @@ def fit_mixture(
     control: Control | None = None,
 ) -> Result:
     """The best sound mixture of those components: by default, of 1 to 9 normals."""
-    return solve(pose(data, components, options, control))[0]
+    if not (result := from_averages(data, components, options, control)):
+        return solve(pose(data, components, options, control))[0]
+    result["search"]["starts"] = 1
+    if options.has_extras:
+        add_extras_to(result, pose(data, components, options, control))
+    return result
 
 
-def _closed_form(task: FitTask) -> Result:
-    summary, asked = task.summary, task.covariance_type
-    assert asked != "auto"
-    d, covariance = summary.dimensions, summary.covariance
-    if d == 1:
-        values = {"weight": 1.0, "mean": float(summary.mean[0]), "variance": float(covariance[0, 0])}
-        log_determinant = math.log(covariance[0, 0])
-    else:
-        if code_of(asked)[2] == "I":
-            covariance = np.diag(
-                covariance.diagonal()
-                if code_of(asked)[1] != "I" or task.standardize
-                else np.full(d, covariance.trace() / d)
-            )
-        values = {"weight": 1.0, "mean": summary.mean.tolist(), "covariance": covariance.tolist()}
-        log_determinant = 2 * float(np.log(np.linalg.cholesky(covariance).diagonal()).sum())
-    spec = task.spec(task.entries, asked)
-    theta = spec.encode([values]) if task.options.has_extras else np.empty(0)
-    log_likelihood = -0.5 * summary.n * (d * (LOG_2PI + 1) + log_determinant)
-    fit = Fit(spec, theta, machine.CONVERGED, 0, log_likelihood, flaws=[SOUND], masses=[summary.n])
-    with task.clock.running():
-        return present(task, fit, search_report(fit, None, (), True), [values])
+def _any_normal(data: Data | Partitions | ArrayLike, options: FitOptions, control: Control | None) -> Result:
+    clock = Clock(control or Control(), options.time_limit)
+    refuse_roles(source := source_of(data, clock.control))
+    check_spread(summary := source.summary, False)
+    is_incomplete = summary.has_gaps or summary.has_intervals or summary.is_truncated or options.resolution
+    if is_incomplete or options.covariance_type == "auto":
+        result = solve(_task(source, 1, _with_type(options), clock))[0]
+        if result["status"] == "degenerate":
+            cause = "The columns are linearly dependent" if summary.dimensions > 1 else "The variance shrinks to 0"
+            mend = "Leave a column out, or give more data."
+            raise InputError(f"{cause}, so the likelihood has no maximum. {mend}", "/data")
+        return result
+    check_spread(summary, code_of(options.covariance_type or "full")[2] != "I")
+    result = normal_of(source, options)
+    if options.has_extras:
+        add_extras_to(result, _task(source, 1, _with_type(options), clock))
+    return result
 
 
-def _full(options: FitOptions) -> FitOptions:
-    return _FULL_DEFAULTS if options is DEFAULTS else replace(options, covariance_type="full")
+def _with_type(options: FitOptions) -> FitOptions:
+    return replace(options, covariance_type=options.covariance_type or "full")
 
 
 def fit_normal(
     data: Data | Partitions | ArrayLike, options: FitOptions = DEFAULTS, control: Control | None = None
 ) -> Result:
     """The maximum-likelihood normal: in closed form for complete data, and otherwise by EM."""
-    task = pose(data, 1, options if options.covariance_type else _full(options), control, is_plain=True)
-    summary = task.summary
-    check_spread(summary, False)
-    incomplete = summary.has_gaps or summary.has_intervals or summary.is_truncated or options.resolution
-    result = solve(task)[0] if incomplete or options.covariance_type == "auto" else _closed_form(task)
-    if result["status"] == "degenerate":
-        cause = "The columns are linearly dependent" if summary.dimensions > 1 else "The variance shrinks to 0"
-        raise InputError(f"{cause}, so the likelihood has no maximum. Leave a column out, or give more data.", "/data")
+    if not (result := from_averages(data, 1, options, control)):
+        result = _any_normal(data, options, control)
+    elif options.has_extras:
+        add_extras_to(result, pose(data, 1, options, control))
     component = result["model"]["components"][0]
     result["mean"] = component["mean"]
-    if summary.dimensions > 1:
+    if result["dimensions"] > 1:
         result["covariance"] = component["covariance"]
     else:
         result["variance"], result["std"] = component["variance"], math.sqrt(component["variance"])

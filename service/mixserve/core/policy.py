@@ -142,7 +142,7 @@ SETTLED_RATIO = 3.0  # a merger that loses so many times the best split's gain i
 
 # Large data
 LONE_SAMPLE = 2000  # values that start a single component
-LEAST_VARIATION = 1e-3  # over the mean. With less spread, two values that stand for all the data would lack digits
+LEAST_VARIATION = 1e-3  # over the mean. With less spread, an estimate from averages would lack digits
 LEAST_SAMPLE, MOST_SAMPLE = 5000, 50_000  # rows
 SAMPLE_PER_NUMBER = 25  # rows for each component and each of d + 4
 UNCORRELATED_DIMENSIONS = 6  # the most that d counts for without correlations, since each row then informs all numbers

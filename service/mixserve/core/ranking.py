@@ -12,7 +12,6 @@ from mixserve.core.components.family import RowFamily
 from mixserve.core.control import Control
 from mixserve.core.data import Data
 from mixserve.core.data.block import INTERVALS, POINTS
-from mixserve.core.data.intake import as_data
 from mixserve.core.data.partitions import Partition, Partitions
 from mixserve.core.data.shards import collapse
 from mixserve.core.data.source import Source
@@ -22,7 +21,7 @@ from mixserve.core.em.clock import Clock, Overdue
 from mixserve.core.em.passes import log_densities
 from mixserve.core.errors import InputError
 from mixserve.core.families import FAMILIES
-from mixserve.core.fit import fit_many, fit_mixture, solve
+from mixserve.core.fit import fit_many, fit_mixture, refuse_roles, solve, source_of
 from mixserve.core.inference.extras import add_extras, check_extras
 from mixserve.core.model.entries import read_entries
 from mixserve.core.model.entry import Entry
@@ -185,11 +184,9 @@ def fit_distribution(
 ) -> Result:
     """The fit of the best family by the criterion, with all the `candidates` in order, and those `skipped`."""
     control = control or Control()
-    clock, is_parted = Clock(control, options.time_limit), hasattr(data, "map") and not hasattr(data, "__array__")
-    parts: Any = data if is_parted else Partition(as_data(data))  # type: ignore[arg-type]
-    summary = (source := Source(parts, control)).summary
-    if summary.design or summary.labels:
-        raise InputError("Column families, covariates and known labels are for /fit/mixture. Send them there.", "/data")
+    clock, source = Clock(control, options.time_limit), source_of(data, control)
+    refuse_roles(source)
+    summary = source.summary
     if summary.dimensions > 1:
         raise InputError(
             f"Families are compared on one column, not {summary.dimensions}. Name one in columns.", "/data"
@@ -200,7 +197,7 @@ def fit_distribution(
     if not summary.has_intervals:
         check_spread(summary, False)
     entries, skipped = _entries(families, summary)
-    wholes, on_ends = zip(*(parts.map(_look) if is_parted else [_look(parts)]), strict=True)
+    wholes, on_ends = zip(*source.map_parts(_look), strict=True)
     is_whole = all(wholes) and max(summary.maximum[0], -summary.minimum[0]) < _LARGEST_COUNT
     # Beside counts, a continuous family is scored by its probability of what rounds to each whole number.
     has_counts = is_whole and any(own.family.discrete and not _objection(own, summary, True, 1) for _, own in entries)
@@ -218,10 +215,10 @@ def fit_distribution(
         if not reason and best and (was_cut or results[-1]["status"] == "time_limit" or clock.is_out()):
             reason, was_cut = "time_limit ran out.", True
         if not reason:
-            if support != (support := entry.support) and not is_parted:
-                parts.forget(prepared_only=True)
+            if support != (support := entry.support) and source.inline:
+                source.inline.forget(prepared_only=True)
             try:
-                own = _contestant(Source(parts, control), asked, entry, plain, clock, best is None)
+                own = _contestant(source.unscored(), asked, entry, plain, clock, best is None)
             except Overdue:
                 if best is None:
                     raise

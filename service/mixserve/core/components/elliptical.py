@@ -5,7 +5,7 @@ the centre, then the further numbers' scores, and last the prior's rows.
 A subclass weights each row's moments by its *pull*: 1 for a normal.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,15 @@ def _is_unconstrained(role: Role) -> bool:
 def stored_entries(d: int, is_dense: bool) -> tuple[Any, Any]:
     """The rows and columns of what a `Triangle` holds."""
     return np.tril_indices(d) if is_dense else (np.arange(d), np.arange(d))
+
+
+@lru_cache(8)
+def _places_in_store(d: int, is_dense: bool) -> tuple[Any, int]:
+    """Of each entry of a square matrix; and the size of the store. One that is not stored lies just past its end."""
+    rows, columns = stored_entries(d, is_dense)
+    places = np.full((d, d), len(rows))
+    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
+    return places, len(rows)
 
 
 @struct
@@ -94,11 +103,9 @@ class Elliptical(Component):
     def decode(self, parameter: Parameter, coordinates: Floats) -> Any:
         if parameter.rank < 2:
             return super().decode(parameter, coordinates)
-        rows, columns = stored_entries(self.dimensions, self.is_dense())
-        stored, matrix = np.empty(len(rows)), np.zeros((self.dimensions,) * 2)
-        self.read_matrix(coordinates, stored)
-        matrix[rows, columns] = matrix[columns, rows] = stored
-        return matrix.tolist()
+        places, size = _places_in_store(self.dimensions, self.is_dense())
+        self.read_matrix(coordinates, stored := np.zeros(size + 1))
+        return stored.take(places).tolist()
 
     def describe_collapse(self) -> str:
         return f"rows that span fewer than {self.dimensions} dimensions, around"

@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from mixserve.core.arrays import Floats
+from mixserve.core.data.averages import Averages
 from mixserve.core.data.support import EVERYWHERE, Support
 from mixserve.core.lazy import lazy
 
 Values = Mapping[str, Any]
 """Parameter values by name."""
+Estimate = tuple[Values, float]
+"""With the mean log density there."""
 
 LOWEST, HIGHEST = -500.0, 560.0
 """The range of a coordinate that is a logarithm. The lowest stands for 0."""
@@ -116,8 +119,8 @@ class Family:
     """The support, from the given parameters."""
     covariance: str | None = None
     """The parameter that `covariance_type` constrains."""
-    stand_ins: Callable[[Any], tuple[float, float] | None] | None = None
-    """If its likelihood depends only on `Averages` of the data: two values that have the same, if digits allow."""
+    estimate: Callable[[Averages], Estimate | None] | None = None
+    """If a lone component's likelihood depends only on these: its maximum, where their digits allow."""
     has_local_optima: bool = False
     """Whether a single component's likelihood can have several."""
     distance: Callable[[Values, Values], float] | None = None

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from functools import cache, reduce
 
-from mixserve.core.compile.declare import Real
+from mixserve.core.compile.declare import Real, formula
 from mixserve.core.compile.elementary import INF, LOG_2PI, NAN, log, log1p, log_complement, polynomial
 from mixserve.core.compile.vector import absolute, iterate, maximum, minimum, seldom, sqrt, where
 
@@ -28,6 +28,7 @@ _NEARLY_NORMAL = 1e6
 _NEARLY_NORMAL_BETA = 1e8  # from here the fraction needs too many terms, and a corrected normal is good to 1e-8
 
 
+@formula
 def log_peak(x: Real) -> Real:
     """x·log x − x − log Γ(x + 1): the log of a Poisson's mass at its own rate."""
     small = x < _SHIFT
@@ -39,6 +40,7 @@ def log_peak(x: Real) -> Real:
     return where(x == 0, 0.0, where(small, shifted_back, 0.0) - 0.5 * (LOG_2PI + log_y) - stirling)
 
 
+@formula
 def digamma_gap(x: Real) -> Real:
     """log x − ψ(x)."""
     small = x < _SHIFT
@@ -47,6 +49,7 @@ def digamma_gap(x: Real) -> Real:
     return series + where(small, log(x / y) + sum(1 / (x + i) for i in range(_SHIFT)), 0.0)
 
 
+@formula
 def trigamma_gap(x: Real) -> Real:
     """ψ'(x) − 1/x."""
     small = x < _SHIFT

@@ -23,3 +23,9 @@ class Data:
     known_labels: Floats | None = None
     """The index of each observation's component, or NaN."""
     design: Design | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each of the values is one observation, of which nothing more is known."""
+        is_truncated = self.truncation_lower is not None or self.truncation_upper is not None
+        return self.sample_weights is None and self.known_labels is None and self.design is None and not is_truncated

@@ -126,3 +126,7 @@ class Partition:
 class Partitions(Protocol):
     def map(self, task: Callable[[Partition], Result]) -> list[Result]:
         """The results in the order of the parts. Tasks and results are small, and can be pickled."""
+
+
+def is_partitioned(data: object) -> bool:
+    return hasattr(data, "map") and not hasattr(data, "__array__")  # a pandas series has a `map` too

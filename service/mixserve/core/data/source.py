@@ -128,6 +128,12 @@ class Source:
             cut_first = summary.is_truncated and any(self.map_parts(partial(_sticks_out, step, bool(closed))))
             self.scoring = self.scoring._replace(resolution=step, cut_before_rounding=cut_first)
 
+    def unscored(self) -> "Source":
+        """The same data, for a fit that will settle a rule of its own."""
+        other = copy.copy(self)
+        other.scoring, other._shards, other._samples = Scoring((), ()), [], {}
+        return other
+
     def with_atoms(self, discrete: tuple[Support, ...]) -> "Source":
         """The same data, as a model with only those discrete components scores them."""
         if discrete == self.scoring.discrete:

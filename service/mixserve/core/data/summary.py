@@ -15,11 +15,13 @@ from mixserve.core.data.shards import Shard, collapse, distinct
 from mixserve.core.errors import InputError
 from mixserve.core.lazy import lazy
 
-_SMALLEST_RANGE = 1e-100
+SMALLEST_RANGE = 1e-100
 _STAND_IN = 1e-3
 """The spread that a constant column is given, as a share of its value."""
 _INDEPENDENT = 1e-12
 """The least share of a column's variance that the others must leave unexplained."""
+_MOST_BLUR = 1e-4
+"""Of that variance: the most that is put down to the rounding of stored values."""
 
 
 @dataclass
@@ -62,11 +64,13 @@ class Summary:
         variances, axes = self.correlation_axes
         # Values with a large offset were rounded when stored, which blurs an exact dependence.
         blur = ((np.spacing(np.abs(self.mean)) / self.spread) ** 2) @ axes**2
-        return axes[:, variances < _INDEPENDENT + np.minimum(blur, 1e-4)]
+        return axes[:, variances < _INDEPENDENT + np.minimum(blur, _MOST_BLUR)]
 
     @lazy
     def dependent_columns(self) -> list[int]:
         """Those that are a linear function of others."""
+        if self.correlation_axes[0][0] >= _INDEPENDENT + _MOST_BLUR:
+            return []
         return list(np.flatnonzero(np.abs(self.flat_axes).max(axis=1, initial=0) > 1e-4).tolist())
 
     @property
@@ -179,8 +183,8 @@ def check_observed(summary: Summary) -> None:
     if not all(summary.observed):
         empty = [j for j, weight in enumerate(summary.observed) if weight == 0]
         raise InputError(f"{summary.name_columns(empty)}: every value is missing. Leave it out.", "/data")
-    if tiny := [j for j, high in enumerate(summary.maximum) if 0 < high - summary.minimum[j] < _SMALLEST_RANGE]:
-        detail = f"{summary.name_columns(tiny)}: the range is below {_SMALLEST_RANGE:g}. Rescale the data."
+    if tiny := [j for j, high in enumerate(summary.maximum) if 0 < high - summary.minimum[j] < SMALLEST_RANGE]:
+        detail = f"{summary.name_columns(tiny)}: the range is below {SMALLEST_RANGE:g}. Rescale the data."
         raise InputError(detail, "/data")
 
 

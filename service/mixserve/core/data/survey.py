@@ -1,7 +1,7 @@
 """What is worked out from the data alone: their ties, and their range, mean and covariance."""
 
 from mixserve.core.compile.declare import Doubles, kernel, long_kernel, struct
-from mixserve.core.compile.elementary import INF, NAN, log
+from mixserve.core.compile.elementary import INF, NAN
 from mixserve.core.compile.linear import fill
 from mixserve.core.compile.target import BLOCK, LANES
 from mixserve.core.compile.vector import (
@@ -13,10 +13,7 @@ from mixserve.core.compile.vector import (
     load_first,
     maximum,
     minimum,
-    plus_products,
     running_maximum,
-    splat,
-    splat_block,
     store,
     total,
     where,
@@ -92,19 +89,6 @@ class Surveyor(Workspace):
             is_done = is_done and out[OBSERVED_WEIGHT * d + i] == out[OBSERVED_WEIGHT * d]
         if not is_done and shard.size > _PILOT_ROWS:
             self._survey_about_mean(shard, shard.size, d, out)
-
-
-@long_kernel
-def sum_logs(values: ShardView, origin: float, scale: float, out: Doubles) -> None:
-    """The weighted sums of log((x − origin)·scale), and of its square."""
-    sums, squares = splat(0.0), splat(0.0)
-    for first in range(0, values.size, BLOCK):
-        left, x = values.size - first, values.values + first
-        ratios = ((load_block(x, 0) if left >= BLOCK else load_first(x, left, NAN)) - origin) * scale
-        logs = log(where(ratios == ratios, ratios, 1.0))
-        weights = load_first(values.weights + first, minimum(left, BLOCK), 0.0) if values.weighted else splat_block(1.0)
-        sums, squares = plus_products(sums, weights, logs), plus_products(squares, weights * logs, logs)
-    out[0], out[1] = total(sums), total(squares)
 
 
 @long_kernel

@@ -1,6 +1,7 @@
 """Values, or whole rows, that repeat far more often than their neighbours."""
 
 import math
+from statistics import median
 
 import numpy as np
 
@@ -13,15 +14,15 @@ Heap = tuple[float, ...]
 
 def _is_overwhelming(count: float, expected: float, neighbours: Floats, size: int, usual_ties: float = 0.0) -> bool:
     """Far above what is expected there, and with more ties than chance gives any of so many values."""
-    ties, rate = count - 1, (np.maximum(neighbours - 1, 0).clip(max=expected).sum() + 0.01) / max(len(neighbours), 1)
-    rate = max(rate, expected - 1, usual_ties * (len(neighbours) > 0))
+    ties, seen = count - 1, sum([min(max(own - 1, 0), expected) for own in neighbours.tolist()])
+    rate = max((seen + 0.01) / max(len(neighbours), 1), expected - 1, usual_ties * (len(neighbours) > 0))
     is_high = count >= policy.HEAP_RATIO * max(expected, 1)
     return bool(is_high and ties * math.log(ties / rate) - ties + rate > math.log(size) + policy.HEAP_EVIDENCE)
 
 
 def _typical_peak(counts: Floats) -> float:
     """Of neighbours, a few of which may be heaps themselves."""
-    return float(np.sort(counts)[-min(policy.OTHER_HEAPS + 1, len(counts) // 2 + 1)]) if len(counts) else 0.0
+    return float(sorted(counts.tolist())[-min(policy.OTHER_HEAPS + 1, len(counts) // 2 + 1)]) if len(counts) else 0.0
 
 
 def _on_grid(x: Floats, counts: Floats, at: int) -> float:
@@ -36,11 +37,11 @@ def _on_grid(x: Floats, counts: Floats, at: int) -> float:
             gap, second = abs(x[first] - x[at]), first + side
             next_gap = abs(x[second] - x[first]) if 0 <= second < len(x) else math.inf
             if (
-                gap <= policy.GRID_WIDENING * min(next_gap, float(np.median(gaps)))
+                gap <= policy.GRID_WIDENING * min(next_gap, median(gaps.tolist()))
                 or policy.GRID_WIDENING * next_gap >= gap
             ):
                 beyond = counts[second] if next_gap <= policy.GRID_WIDENING * gap else 0.0
-                is_beside = next_gap < math.inf or gap <= policy.GRID_WIDENING * np.median(gaps)
+                is_beside = next_gap < math.inf or gap <= policy.GRID_WIDENING * median(gaps.tolist())
                 expected.append(is_beside * counts[first] * max(counts[first] / (beyond + math.sqrt(counts[first])), 1))
     return max(expected)
 
@@ -56,16 +57,20 @@ def _among_round_values(value: float, preferred: Floats, counts: Floats) -> floa
     return float(counts[nearest][peers].max(initial=0))
 
 
+def _is_far_above(count: float, expected: float, size: int) -> bool:
+    evidence = count * math.log(count / expected) - count + expected
+    return bool(count >= policy.HEAP_RATIO * expected and evidence > math.log(size) + policy.HEAP_EVIDENCE)
+
+
 def _stands_alone(x: Floats, counts: Floats, at: int, step: float, least: float) -> bool:
     """On a grid, the values that were not met are neighbours too."""
     beside = slice(max(at - policy.EMPTY_STEPS, 0), at + policy.EMPTY_STEPS + 1)
     steps = np.abs(x[beside] - x[at]) / step
     near = counts[beside][(steps > 0) & (steps < policy.EMPTY_STEPS + 0.5)]
     expected = max((near.sum() + 0.5) / (2 * policy.EMPTY_STEPS), near.max(initial=0), least)
-    if ((steps > 0) & (steps < 1.5)).any():
+    if _is_far_above(counts[at], expected, len(x)) and ((steps > 0) & (steps < 1.5)).any():
         expected = max(expected, _on_grid(x, counts, at))
-    evidence = counts[at] * math.log(counts[at] / expected) - counts[at] + expected
-    return bool(counts[at] >= policy.HEAP_RATIO * expected and evidence > math.log(len(x)) + policy.HEAP_EVIDENCE)
+    return _is_far_above(counts[at], expected, len(x))
 
 
 def _weight_of_one(counts: Floats, is_weighted: bool) -> float:
@@ -97,13 +102,14 @@ def heaps_on_line(points: Shard, is_weighted: bool) -> list[Heap]:
         return []
     found: list[Heap] = []
     one = _weight_of_one(counts, is_weighted)
-    usual_ties = float(np.mean(counts >= 2) + np.mean(counts >= 3))  # a few neighbours may have none by chance
+    # A few neighbours may have no ties by chance.
+    usual_ties = (np.count_nonzero(counts >= 2) + np.count_nonzero(counts >= 3)) / len(x)
     for at in suspects[np.argsort(-counts[suspects], kind="stable")[: 4 * policy.MOST_HEAPS]].tolist():
         window = slice(max(at - policy.HEAP_NEIGHBOURS, 0), at + policy.HEAP_NEIGHBOURS + 1)
         offsets, gaps = np.abs(x[window] - x[at]), np.diff(x[window])
-        near = counts[window][(offsets > 0) & (offsets <= 2 * policy.HEAP_NEIGHBOURS * np.median(gaps))]
+        near = counts[window][(offsets > 0) & (offsets <= 2 * policy.HEAP_NEIGHBOURS * median(gaps.tolist()))]
         is_lattice = 2 * np.count_nonzero(gaps < 1.01 * gaps.min()) >= len(gaps)
-        is_high = counts[at] >= policy.HEAP_RATIO * _typical_peak(near)
+        is_high = _is_overwhelming(counts[at], _typical_peak(near), near, len(x), usual_ties)
         if not is_high and not (is_lattice and _stands_alone(x, counts, at, gaps.min(), 0.0)):
             continue
         rounded = _among_round_values(x[at], x[peaks], counts[peaks])

@@ -5,17 +5,21 @@ import math
 import numpy as np
 
 from mixserve.core import policy
-from mixserve.core.compile.declare import Real
-from mixserve.core.compile.elementary import exp, log, log1p
-from mixserve.core.compile.vector import clip, maximum, minimum, sqrt, where
-from mixserve.core.components.family import Domain, Parameter, Values, scipy_special
+from mixserve.core.compile.declare import Doubles, Real, formula, kernel
+from mixserve.core.compile.elementary import NAN, exp, log, log1p
+from mixserve.core.compile.vector import absolute, clip, maximum, minimum, sqrt, where
+from mixserve.core.components.family import Domain, Estimate, Parameter, Values, scipy_special
 from mixserve.core.components.formulas import Formulas
 from mixserve.core.components.scalar import ScalarFamily
 from mixserve.core.components.special import digamma_gap, log_peak, trigamma_gap, wide_beta_tails
-from mixserve.core.data.averages import WIDEST_LOG, Averages
+from mixserve.core.data.averages import Averages
 from mixserve.core.data.support import Support
 
+_NEWTON_STEPS, _SETTLED = 50, 1e-8
+"""At most; and a step after which the next would change no digit."""
 
+
+@formula
 def constants(log_alpha: Real, log_beta: Real) -> tuple[Real, ...]:
     alpha, beta = exp(log_alpha), exp(log_beta)
     both = alpha + beta
@@ -38,6 +42,7 @@ def extent(log_alpha: Real, log_beta: Real) -> tuple[Real, ...]:
     return alpha / (alpha + beta), sqrt(alpha * beta / (alpha + beta + 1)) / (alpha + beta)
 
 
+@formula
 def information(log_alpha: Real, log_beta: Real) -> tuple[Real, ...]:
     alpha, beta = exp(log_alpha), exp(log_beta)
     shared, gap = alpha * beta / (alpha + beta), trigamma_gap(alpha + beta)
@@ -63,14 +68,31 @@ def mean(p: Values) -> float:
     return float(p["alpha"] / (p["alpha"] + p["beta"]))
 
 
-def stand_ins(data: Averages) -> tuple[float, float] | None:
-    """With the data's geometric means of x and of 1 − x."""
-    product = data.mean**2 * math.exp(2 * (log_left := data.of_logs()[0]))
-    rest = (1 - data.mean) ** 2 * math.exp(2 * data.of_logs(1.0)[0])
-    middle = (1 + product - rest) / 2
-    larger = middle + math.sqrt(max(middle * middle - product, 0.0))
-    has_digits = min(middle, larger - middle, 1 - larger) > policy.LEAST_VARIATION and log_left > -WIDEST_LOG
-    return (product / larger, larger) if has_digits else None
+@kernel
+def _climb(centre: float, log_left: float, log_right: float, theta: Doubles) -> float:
+    """By Newton's steps, given the mean logs of x/centre and (1 − x)/(1 − centre). Returns the mean log density."""
+    for _ in range(_NEWTON_STEPS):
+        alpha, beta, per_mean, per_rest, log_height, alpha_gap, beta_gap = constants(theta[0], theta[1])
+        left, right = log_left + log(centre * per_mean), log_right + log((1 - centre) * per_rest)
+        by_alpha, by_beta = alpha * (left + alpha_gap), beta * (right + beta_gap)
+        first, both, second = information(theta[0], theta[1])
+        scale = 1 / (first * second - both * both)
+        step, other_step = (second * by_alpha - both * by_beta) * scale, (first * by_beta - both * by_alpha) * scale
+        length = maximum(absolute(step), absolute(other_step))
+        theta[0], theta[1] = theta[0] + step / maximum(length, 1.0), theta[1] + other_step / maximum(length, 1.0)
+        if length < _SETTLED:
+            height: float = log_height + (alpha - 1) * left + (beta - 1) * right
+            return height
+    return NAN
+
+
+def estimate(data: Averages) -> Estimate | None:
+    if not policy.LEAST_VARIATION < data.mean < 1 - policy.LEAST_VARIATION:
+        return None
+    both = max(data.mean * (1 - data.mean) / data.variance - 1, policy.LEAST_VARIATION)
+    theta = np.log([both * data.mean, both * (1 - data.mean)])
+    height = _climb(data.mean, data.of_logs()[0], data.of_logs(1.0)[0], theta)
+    return {"alpha": math.exp(theta[0]), "beta": math.exp(theta[1])}, height
 
 
 BETA = ScalarFamily(
@@ -84,7 +106,7 @@ BETA = ScalarFamily(
     ),
     sample=lambda rng, p, n: np.clip(rng.beta(p["alpha"], p["beta"], n), 5e-324, 1 - 2**-53),
     mean=mean,
-    stand_ins=stand_ins,
+    estimate=estimate,
     bounds=lambda _: Support(0.0, 1.0, closed=False),
     mean_above=lambda p, x: mean(p) * scipy_special().betaincc(p["alpha"] + 1, p["beta"], x),
     formulas=Formulas(

@@ -25,7 +25,7 @@ EXPONENTIAL = ScalarFamily(
     parameters=(Parameter("rate", Domain.POSITIVE, "Events per unit.", 0.2, spreads=True),),
     sample=lambda rng, p, n: rng.exponential(1 / p["rate"], n),
     mean=lambda p: 1 / p["rate"],
-    stand_ins=lambda data: (0.5 * data.mean, 1.5 * data.mean),
+    estimate=lambda data: ({"rate": 1 / data.mean}, -1 - math.log(data.mean)),
     bounds=lambda _: Support(0.0, math.inf),
     mean_above=lambda p, x: (x + 1 / p["rate"]) * np.exp(-p["rate"] * x),
     formulas=Formulas(

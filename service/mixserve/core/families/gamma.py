@@ -4,19 +4,21 @@ import math
 
 import numpy as np
 
-from mixserve.core.compile.declare import Real
+from mixserve.core.compile.declare import Real, kernel
 from mixserve.core.compile.elementary import exp, log
 from mixserve.core.compile.vector import maximum, where
-from mixserve.core.components.family import Domain, Parameter, scipy_special
+from mixserve.core.components.family import Domain, Estimate, Parameter, scipy_special
 from mixserve.core.components.formulas import Formulas
 from mixserve.core.components.scalar import ScalarFamily
 from mixserve.core.components.shifted import add_shift
 from mixserve.core.components.special import digamma_gap, gamma_tails, log_peak, trigamma_gap
-from mixserve.core.data.averages import WIDEST_LOG, Averages
+from mixserve.core.data.averages import Averages
 from mixserve.core.data.support import POSITIVE_LINE
 
 LEAST_SHAPE = 1e-6
 """Above a truncation the best shape can be 0. At this one the likelihood is as good, and tails keep their digits."""
+_NEWTON_STEPS = 6
+"""Enough for every digit, from a start that is never off by more than a factor of 2."""
 
 
 def constants(log_shape: Real, log_rate: Real) -> tuple[Real, ...]:
@@ -42,11 +44,26 @@ def start(centre: Real, spread: Real, log_shape: Real, log_rate: Real) -> tuple[
     return log_shape, log_shape - log_mean
 
 
-def stand_ins(data: Averages) -> tuple[float, float] | None:
-    """With the data's mean and geometric mean."""
-    log_product = 2 * data.of_logs()[0]
-    larger = 1 + math.sqrt(-math.expm1(log_product))
-    return (data.mean * math.exp(log_product) / larger, data.mean * larger) if log_product > -WIDEST_LOG else None
+@kernel
+def _best_shape(log_gap: float) -> float:
+    """At which digamma_gap is that. Its reciprocal is nearly linear in the shape, so Newton's steps are on that."""
+    shape = 0.5 / log_gap
+    for _ in range(_NEWTON_STEPS):
+        gap = digamma_gap(shape)
+        shape += gap * (gap / log_gap - 1) / trigamma_gap(shape)
+    return shape
+
+
+@kernel
+def _mean_log_density(shape: float, log_gap: float) -> float:
+    """Of values with a mean of 1."""
+    found: float = log_peak(shape) + log(shape) - (shape - 1) * log_gap
+    return found
+
+
+def estimate(data: Averages) -> Estimate:
+    shape = _best_shape(log_gap := -data.of_logs()[0])
+    return {"shape": shape, "rate": shape / data.mean}, _mean_log_density(shape, log_gap) - math.log(data.mean)
 
 
 GAMMA = ScalarFamily(
@@ -68,7 +85,7 @@ GAMMA = ScalarFamily(
     ),
     sample=lambda rng, p, n: np.maximum(rng.gamma(p["shape"], 1 / p["rate"], n), 5e-324),
     mean=lambda p: p["shape"] / p["rate"],
-    stand_ins=stand_ins,
+    estimate=estimate,
     bounds=lambda _: POSITIVE_LINE,
     mean_above=lambda p, x: p["shape"] / p["rate"] * scipy_special().gammaincc(p["shape"] + 1, p["rate"] * x),
     formulas=Formulas(

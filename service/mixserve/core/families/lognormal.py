@@ -8,11 +8,11 @@ from mixserve.core.arrays import Floats
 from mixserve.core.compile.declare import Real
 from mixserve.core.compile.elementary import exp, log
 from mixserve.core.compile.vector import minimum, where
-from mixserve.core.components.family import Domain, Parameter, Values, scipy_special
+from mixserve.core.components.family import Domain, Estimate, Parameter, Values, scipy_special
 from mixserve.core.components.formulas import Formulas
 from mixserve.core.components.scalar import ScalarFamily
 from mixserve.core.components.shifted import add_shift
-from mixserve.core.data.averages import WIDEST_LOG, Averages
+from mixserve.core.data.averages import Averages
 from mixserve.core.data.support import POSITIVE_LINE
 from mixserve.core.families import normal
 
@@ -38,12 +38,10 @@ def start(centre: Real, spread: Real, *_: Real) -> tuple[Real, ...]:
     return log(median), 2 * log(minimum(spread / median, 1.5))
 
 
-def stand_ins(data: Averages) -> tuple[float, float] | None:
+def estimate(data: Averages) -> Estimate:
     centre, square = data.of_logs()
-    if not square < WIDEST_LOG**2:
-        return None
-    spread = math.sqrt(square - centre * centre)
-    return data.mean * math.exp(centre - spread), data.mean * math.exp(centre + spread)
+    log_mean, log_variance = centre + math.log(data.mean), square - centre * centre
+    return {"log_mean": log_mean, "log_variance": log_variance}, -log_mean - normal.entropy(math.log(log_variance))
 
 
 LOGNORMAL = ScalarFamily(
@@ -57,7 +55,7 @@ LOGNORMAL = ScalarFamily(
     ),
     sample=lambda rng, p, n: rng.lognormal(p["log_mean"], math.sqrt(p["log_variance"]), n),
     mean=mean,
-    stand_ins=stand_ins,
+    estimate=estimate,
     bounds=lambda _: POSITIVE_LINE,
     mean_above=mean_above,
     formulas=Formulas(

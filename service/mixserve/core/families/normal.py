@@ -39,6 +39,11 @@ def maximize(mean: Real, log_variance: Real, mean_score: Real, variance_score: R
     return mean + shift, log_variance + log(maximum(moment - shift * mean_score, 1e-14 * moment))
 
 
+def entropy(log_determinant: float, dimensions: int = 1) -> float:
+    """It is minus the mean log density at the maximum."""
+    return 0.5 * (dimensions * (LOG_2PI + 1) + log_determinant)
+
+
 def mean_above(p: Values, x: Floats) -> Floats:
     sd = math.sqrt(p["variance"])
     z = (x - p["mean"]) / sd
@@ -57,7 +62,7 @@ NORMAL = ScalarFamily(
     sample=lambda rng, p, n: rng.normal(p["mean"], math.sqrt(p["variance"]), n),
     mean=lambda p: p["mean"],
     mean_above=mean_above,
-    stand_ins=lambda data: (data.mean - math.sqrt(data.variance), data.mean + math.sqrt(data.variance)),
+    estimate=lambda data: ({"mean": data.mean, "variance": data.variance}, -entropy(math.log(data.variance))),
     covariance="variance",
     formulas=Formulas(
         constants,

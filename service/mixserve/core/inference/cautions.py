@@ -131,10 +131,13 @@ def about_data(task: FitTask, fit: Fit) -> Iterator[Notice]:
                 f"{body.name_columns(dependent)} are linearly dependent, so one of them adds nothing to the others."
             )
             yield Notice(code="dependent_columns", message=message)
-    if task.source.weight_factor != 1:
+
+
+def about_weights(source: Source) -> Iterator[Notice]:
+    if source.weight_factor != 1:
         message = (
             f"The sample weights look like proportions, so they were scaled to their effective number, "
-            f"{task.summary.n:.4g}. If you know the true counts, send those."
+            f"{source.summary.n:.4g}. If you know the true counts, send those."
         )
         yield Notice(code="weights_rescaled", message=message)
 

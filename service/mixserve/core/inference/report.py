@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from mixserve import __version__
 from mixserve.core import policy
 from mixserve.core.components.family import Parameter, Values
 from mixserve.core.data.summary import Summary
@@ -11,9 +10,8 @@ from mixserve.core.data.support import describe_row
 from mixserve.core.em import run as machine
 from mixserve.core.model.matching import arrange
 from mixserve.core.options import name_of
-from mixserve.core.results import Notice, Result
+from mixserve.core.results import Notice, Result, plain_result, whole_if_so
 from mixserve.core.search import soundness
-from mixserve.core.search.contender import criteria
 from mixserve.core.search.fit import Fit
 from mixserve.core.search.search import Search
 
@@ -146,34 +144,22 @@ def search_report(
     return Result(complete=complete, starts=starts, iterations=iterations, optima=optima)
 
 
-def whole_if_so(number: float) -> float:
-    return int(number) if number == int(number) and number < 2**53 else number
-
-
 def fit_result(
     fit: Fit, values: Sequence[Values], log_likelihood: float, summary: Summary, resolution: float, search: Result
 ) -> Result:
-    scores, notices = criteria(fit.spec, summary.n, log_likelihood), _notices(fit, values, resolution)
+    notices, status = _notices(fit, values, resolution), fit.status
     if not search["complete"]:
         message = "time_limit cut the search short, so a better optimum may exist. Raise time_limit."
         notices.append(Notice(code="search_incomplete", message=message))
-    return Result(
-        model={"components": fit.spec.components(values)},
-        converged=fit.status == "converged",
-        status=fit.status,
-        iterations=fit.iterations,
-        log_likelihood=log_likelihood,
-        n=whole_if_so(summary.n),
-        n_missing=whole_if_so(summary.n_missing),
-        dimensions=summary.dimensions,
-        n_parameters=fit.spec.structure.n_parameters,
-        aic=scores["aic"],
-        bic=scores["bic"],
-        resolution=resolution,
-        covariance_type=name_of(fit.spec.covariance_type),
-        standardize=fit.spec.facts.standardize,
-        regularized=False,
-        search=search,
-        warnings=notices,
-        version=__version__,
-    )
+    return plain_result(fit.spec.components(values), log_likelihood, summary.n, fit.spec.structure.n_parameters) | {
+        "converged": status == "converged",
+        "status": status,
+        "iterations": fit.iterations,
+        "n_missing": whole_if_so(summary.n_missing),
+        "dimensions": summary.dimensions,
+        "resolution": resolution,
+        "covariance_type": name_of(fit.spec.covariance_type),
+        "standardize": fit.spec.facts.standardize,
+        "search": search,
+        "warnings": notices,
+    }

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mixserve.core.arrays import Floats
 from mixserve.core.components.family import Values
 from mixserve.core.em.passes import score_all
 from mixserve.core.errors import InputError
@@ -35,21 +36,22 @@ def _widened(given: list[list[float]]) -> list[list[float]]:
     return list((matrix + lack * np.diag(matrix.diagonal())).tolist()) if lack > 0 else given
 
 
-def _is_stable(given: list[list[float]]) -> bool:
+def _survive_rounding(matrices: Floats) -> bool:
     try:
-        left = np.linalg.cholesky(matrix := np.array(given)).diagonal() ** 2
+        left = np.linalg.cholesky(matrices).diagonal(axis1=1, axis2=2)
     except np.linalg.LinAlgError:
         return False
-    return bool((left > _STABLE * matrix.diagonal()).all())
+    return bool((left * left > _STABLE * matrices.diagonal(axis1=1, axis2=2)).all())
 
 
 def _are_stable(task: FitTask, fit: Fit, values: Sequence[Values]) -> bool:
     if task.summary.design:
         return bool((np.abs(task.summary.mean) < _FAR_FROM_0 * task.summary.spread).all())
-    if fit.spec.dimensions == 1 or not fit.spec.sizes.is_dense or not len(fit.theta):  # the last is a closed form
+    if fit.spec.dimensions == 1 or not fit.spec.sizes.is_dense:
         return True
     names = [member.family.covariance for member in fit.spec.members]
-    return all(_is_stable(own[name]) for name, own in zip(names, values, strict=True) if name)
+    matrices = [own[name] for name, own in zip(names, values, strict=True) if name]
+    return not matrices or _survive_rounding(np.array(matrices))
 
 
 def _mended(member: Entry, values: Values) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from mixserve.core import policy
-from mixserve.core.model.spec import ModelSpec
 from mixserve.core.options import CovarianceType
 from mixserve.core.search.clusters import remade
 from mixserve.core.search.covariances import contains
@@ -26,11 +25,6 @@ class Shape(NamedTuple):
     def contains(self, other: "Shape") -> bool:
         has_more = all(a >= b for a, b in zip(self.counts, other.counts, strict=True))
         return has_more and self != other and contains(self.covariance_type, other.covariance_type)
-
-
-def criteria(spec: ModelSpec, n: float, log_likelihood: float, label_fit: float = 0.0) -> dict[str, float]:
-    bic = spec.structure.n_parameters * math.log(n) - 2 * log_likelihood
-    return {"aic": 2 * spec.structure.n_parameters - 2 * log_likelihood, "bic": bic, "icl": bic - 2 * label_fit}
 
 
 @dataclass(eq=False)
@@ -54,7 +48,7 @@ class Contender:
     def hold(self, fit: Fit | None, criterion: str) -> None:
         self.fit, self.served, self._remade = fit, set(), {}
         if fit and fit.is_sound:
-            self.score = False, criteria(fit.spec, fit.spec.facts.n, fit.log_likelihood, fit.label_fit)[criterion]
+            self.score = False, fit.criteria[criterion]
         else:
             self.score = True, sum(self.shape.counts) if fit else math.inf
 

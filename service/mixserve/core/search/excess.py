@@ -23,7 +23,8 @@ def _unexplained_point(start: Start, log_density: Doubles, by_crowding: bool) ->
     rival = start.draw_below(step)
     while rival < points.size:
         lead = log_density[point] - log_density[rival]
-        lead += points.crowding[rival] - points.crowding[point] if by_crowding else 0.0
+        if by_crowding:
+            lead += points.crowding_at(rival, start.distances) - points.crowding_at(point, start.distances)
         point = rival if lead > 0 and start.chances[rival] > 0 else point
         rival += step
     return point

@@ -9,7 +9,6 @@ from mixserve.core.arrays import Floats
 from mixserve.core.data.block import ATOMS, POINTS, WINDOWS
 from mixserve.core.data.shards import Shards
 from mixserve.core.data.source import Source
-from mixserve.core.data.thinning import Sample
 from mixserve.core.em.passes import sweep_all
 from mixserve.core.em.run import IMPOSSIBLE
 from mixserve.core.em.runner import Runner, rules_for
@@ -36,10 +35,9 @@ def run(
     cutoff: float = policy.FAST_CUTOFF,
     target: float | None = None,
     rehearse: bool = False,
-    sample: Sample | None = None,
 ) -> Fit:
     """One run, to the caller's tolerance on all the data. With a target it is rough, and may give up."""
-    options, sample, is_rough = task.options, sample or task.sample, target is not None
+    options, sample, is_rough = task.options, task.sample, target is not None
     trace_length = options.max_iterations if "trace" in options.include else 0
     runner = Runner(spec, start, task.clock, trace_length, -math.inf if target is None else target)
     rules = rules_for(

@@ -15,7 +15,7 @@ from mixserve.core.data.source import Source
 from mixserve.core.em.run import CONVERGED, IMPOSSIBLE, OUT_OF_ITERATIONS, OUTRUN, RUNNING
 from mixserve.core.em.runner import Runner
 from mixserve.core.model.spec import ModelSpec
-from mixserve.core.results import Status
+from mixserve.core.results import Status, criteria
 from mixserve.core.search.soundness import REDUNDANT, SOUND, Tally, Verdict
 
 _SUMMED = ("label_fits", "masses", "held", "held_squares", "losses", "forecasts")
@@ -64,6 +64,10 @@ class Fit:
         if not self.is_sound and not was_left:
             return "degenerate"
         return "converged" if self.ending == CONVERGED else "max_iterations"
+
+    @property
+    def criteria(self) -> dict[str, float]:
+        return criteria(self.spec.structure.n_parameters, self.spec.facts.n, self.log_likelihood, self.label_fit)
 
     @property
     def rank(self) -> tuple[bool, float]:

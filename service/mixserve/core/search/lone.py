@@ -5,10 +5,6 @@ import numpy as np
 from mixserve.core import policy
 from mixserve.core.arrays import Floats
 from mixserve.core.components.elliptical import stored_entries
-from mixserve.core.data.averages import Averages
-from mixserve.core.data.block import POINTS
-from mixserve.core.data.shards import Shard, Shards
-from mixserve.core.data.thinning import Sample
 from mixserve.core.model.spec import ModelSpec
 from mixserve.core.search.finishing import run
 from mixserve.core.search.fit import Fit
@@ -44,27 +40,11 @@ def _start(task: FitTask, spec: ModelSpec) -> Floats:
     return theta
 
 
-def _stand_ins(task: FitTask) -> Sample | None:
-    """Two values on which the family has the same likelihood as on all the data, whatever its parameters."""
-    summary, scoring, choose = task.summary, task.source.scoring, task.asked[0].family.stand_ins
-    if (
-        not choose
-        or summary.is_weighted
-        or scoring.resolution
-        or not scoring.covers(*summary.minimum, *summary.maximum)
-    ):
-        return None
-    averages = Averages(task.source)
-    if not averages.variance > (policy.LEAST_VARIATION * averages.mean) ** 2 or not (values := choose(averages)):
-        return None
-    return Sample.seen(Shards([Shard(POINTS, np.array([values]), np.full(2, summary.n / 2))]), True)
-
-
 def fit_lone(task: FitTask) -> Fit | None:
     """None leaves it to the search, which can also give back a fit that long passes have left unfinished."""
     if not _is_lone(task):
         return None
-    spec, sample = task.spec(task.entries, task.covariance_type), _stand_ins(task)  # type: ignore[arg-type]
-    if not sample and not (task.source.inline and spec.pass_cost(task.source.inline_shards) < policy.ALARMED_PASS):
+    spec = task.spec(task.entries, task.covariance_type)  # type: ignore[arg-type]
+    if not (task.source.inline and spec.pass_cost(task.source.inline_shards) < policy.ALARMED_PASS):
         return None
-    return run(task, spec, _start(task, spec), rehearse=True, sample=sample)
+    return run(task, spec, _start(task, spec), rehearse=True)

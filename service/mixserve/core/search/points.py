@@ -68,12 +68,12 @@ class Points(Workspace):
     """Weights that favour the rare: a row of a sample counts once, however many it stands for."""
     log_widths: Doubles = array(lambda sizes: sizes.padded)
     crowding: Doubles = array(lambda sizes: sizes.padded)
-    """The log of a nearest-neighbour density estimate, up to a constant."""
+    """The log of a nearest-neighbour density estimate, up to a constant. On rows, 0 until it is asked for."""
     values: Doubles = array(lambda sizes: sizes.dimensions * sizes.padded)
     standardized: Doubles = array(lambda sizes: sizes.dimensions * sizes.padded)
     evened: Doubles = array(lambda sizes: sizes.dimensions * sizes.padded)
     """A second view to measure distance in: ranked if the points are sorted, and otherwise whitened."""
-    distances: Doubles = array(TILED_FROM)
+    ends: Doubles = array(2)
     taken: Longs = array(lambda sizes: sizes.shards)
 
     @kernel
@@ -87,20 +87,26 @@ class Points(Workspace):
             store(self.crowding, i, log(load(self.crowding, i)))
 
     @kernel
-    def _crowd_space(self) -> None:
-        """From each point's neighbours in its own block and the next ones, which lie near it in a tiled sample."""
+    def crowding_at(self, point: int, distances: Doubles) -> float:
+        """From its neighbours in its own block and the next ones, which lie near it in a tiled sample.
+
+        Few points are ever asked about. Threads that race to work one out write the same number.
+        """
+        if self.is_sorted or self.crowding[point]:
+            return self.crowding[point]  # type: ignore[no-any-return]
         padded, view = self.padded, self.standardized
         reach = padded if padded <= TILED_FROM else 3 * BLOCK
-        for point in range(self.size):
-            first = clip(point - point % BLOCK - BLOCK, 0, padded - reach)
-            for i in range(0, reach, BLOCK):
-                squares = where(load_block(self.weights, first + i) > 0, 0.0, INF)
-                for j in range(self.dimensions):
-                    offset = load_block(view, j * padded + first + i) - view[j * padded + point]
-                    squares += offset * offset
-                store(self.distances, i, squares)
-            radius = radius_holding(self.distances, reach, policy.CROWDING_NEIGHBOURS)
-            self.crowding[point] = log(self.weights[point]) - 0.5 * self.dimensions * log(radius)
+        first = clip(point - point % BLOCK - BLOCK, 0, padded - reach)
+        for i in range(0, reach, BLOCK):
+            squares = where(load_block(self.weights, first + i) > 0, 0.0, INF)
+            for j in range(self.dimensions):
+                offset = load_block(view, j * padded + first + i) - view[j * padded + point]
+                squares += offset * offset
+            store(distances, i, squares)
+        radius = radius_holding(distances, reach, policy.CROWDING_NEIGHBOURS)
+        found: float = log(self.weights[point]) - 0.5 * self.dimensions * log(radius)
+        self.crowding[point] = found
+        return found
 
     @kernel
     def _rank(self, shards: Items[ShardView], count: int) -> None:
@@ -120,7 +126,7 @@ class Points(Workspace):
     def _add(self, shard: ShardView, evidence: ShardView, is_drawn: bool, spread: float) -> None:
         first = self.size
         if shard.kind == INTERVALS:
-            locate_intervals(shard, self.values + first, self.distances)
+            locate_intervals(shard, self.values + first, self.ends)
         for j in range(0 if shard.kind == INTERVALS else self.dimensions):
             copy(shard.values + j * shard.column_step, self.values + (j * self.padded + first), shard.size)
         fill(self.sides + first, shard.size, ON_ATOM if shard.kind & ATOMS else OFF_ATOMS)
@@ -156,5 +162,3 @@ class Points(Workspace):
         if self.is_sorted:
             self._rank(shards, count)
             self._crowd_line()
-        else:
-            self._crowd_space()

@@ -28,12 +28,12 @@ from mixserve.core.search.search import FRESH, Plan, Search
 def can_regroup(search: Search) -> bool:
     """A move is local only if components share nothing. Small problems can afford to try every move in full."""
     spec = search.spec
-    asked = [member for member in spec.members if not member.is_added]
+    if spec.dimensions == 1 or len(asked := spec.members[: spec.asked_count]) < 3 or not asked[0].family.covariance:
+        return False
     is_free = all(own.family is asked[0].family and not own.values and not own.shared for own in asked)
     is_free = is_free and all(own.label == UNKNOWN for own in asked)  # a move changes the components' order
     is_costly = spec.pass_cost(search.data.sample.shards) > policy.REGROUPED_PASS
-    has_rows = spec.dimensions > 1 and len(asked) > 2 and bool(asked[0].family.covariance)
-    return has_rows and is_free and is_costly and "E" not in code_of(spec.covariance_type)
+    return is_free and is_costly and "E" not in code_of(spec.covariance_type)
 
 
 def _halves(clusters: Clusters) -> Clusters:

@@ -16,8 +16,8 @@ from mixserve.core.em.passes import sweep_all
 from mixserve.core.em.run import CONVERGED, IMPOSSIBLE, OUT_OF_ITERATIONS
 from mixserve.core.model.spec import ModelSpec
 from mixserve.core.options import CovarianceType
-from mixserve.core.results import Result
-from mixserve.core.search.contender import Contender, Shape, criteria
+from mixserve.core.results import Result, criteria
+from mixserve.core.search.contender import Contender, Shape
 from mixserve.core.search.covariances import choices, contains
 from mixserve.core.search.finishing import finish, rough_fit, run_local
 from mixserve.core.search.fit import Fit
@@ -105,7 +105,7 @@ class Selection:
 
     def _needed(self, spec: ModelSpec, rival: Contender) -> float:
         """The log-likelihood at which it would contend with the rival."""
-        penalty = criteria(spec, self._task.summary.n, 0.0)[self._options.criterion]
+        penalty = criteria(spec.structure.n_parameters, self._task.summary.n, 0.0)[self._options.criterion]
         return (penalty - rival.score[1] - policy.CONTENDING) / 2 if rival.is_sound else -math.inf
 
     def _needed_on_sample(self, contender: Contender, rival: Contender) -> float:
@@ -338,7 +338,6 @@ class Selection:
         found, winner = [], self.winner
         for shape, own in sorted(self.tried.items()):
             if fit := final if final and own is winner else own.fit:
-                scores = criteria(fit.spec, self._task.summary.n, fit.log_likelihood, fit.label_fit)
                 named = {"counts": list(shape.counts), "covariance_type": shape.covariance_type, "status": fit.status}
-                found.append({**named, "log_likelihood": fit.log_likelihood, **scores})
+                found.append({**named, "log_likelihood": fit.log_likelihood, **fit.criteria})
         return found

@@ -18,13 +18,12 @@ from mixserve.core.data.thinning import Sample
 from mixserve.core.dirt import CLEAN
 from mixserve.core.em.clock import Clock
 from mixserve.core.errors import InputError
-from mixserve.core.inference.report import whole_if_so
 from mixserve.core.model.entries import DEFAULT_COUNTS, Components
 from mixserve.core.model.entry import Entry
 from mixserve.core.model.labels import with_room_for
 from mixserve.core.model.spec import Facts, ModelSpec
 from mixserve.core.options import FitOptions
-from mixserve.core.results import Result
+from mixserve.core.results import Result, whole_if_so
 from mixserve.core.search.data import Check, SearchData
 from mixserve.core.search.fit import Fit
 from mixserve.core.search.points import STRAY
