@@ -4,11 +4,13 @@ Each CSV in the folder has a header, and the class as its last column.
 """
 
 import argparse
+import itertools
 import subprocess
 import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,7 +48,10 @@ def _normals(weights, means, covariances) -> list[dict]:
 def scikit_learn(x: np.ndarray) -> Outcome:
     started, kinds, d = time.perf_counter(), ("full", "tied", "diag", "spherical"), x.shape[1]
     with threadpool_limits(1):  # its faster setting on data of this size
-        fits = [GaussianMixture(k, covariance_type=kind, random_state=0).fit(x) for k in range(1, 10) for kind in kinds]
+        fits = []
+        for count, kind in itertools.product(range(1, 10), kinds):
+            with suppress(ValueError):  # a component collapsed
+                fits.append(GaussianMixture(count, covariance_type=kind, random_state=0).fit(x))
         best = min(fits, key=lambda fit: fit.bic(x))
     seconds, own = time.perf_counter() - started, best.covariances_
     matrices = {"full": own, "tied": [own] * best.n_components}.get(best.covariance_type)

@@ -66,7 +66,7 @@ def present(task: FitTask, fit: Fit, search: Result) -> Result:
         optimum["log_likelihood"] = log_likelihood + (optimum["log_likelihood"] - fit.log_likelihood)
     result = fit_result(fit, values, log_likelihood, task.summary, task.source.scoring.resolution, search)
     result["warnings"] += [
-        *about_data(task, fit),
+        *about_data(task, fit, values),
         *about_weights(task.source),
         *unbounded(task, fit),
         *rounded_to_the_edge(task.source),

@@ -162,10 +162,12 @@ OVERTAKING = 2.0  # how much a criterion may yet fall when a fit moves from a sa
 REACH = (0, 8, 4, 2)  # by the number of entries with a choice: how many components from the best every count is tried
 ROWS_PER_PARAMETER = 2  # with fewer, full covariances overfit, and the default chooses the type too
 ROWS_PER_COLUMN = 2  # with no more, even one covariance for all predicts new rows worse than none
-WALKED_TYPES = ("VEV", "tied", "diagonal")  # they find different clusters, from which the other types start
+WALKED_TYPES = ("VEV", "tied", "diagonal")  # they find different clusters; "full" serves for VEV if rows are many
+MOST_SPARE = 2  # counts that gain only by chance, after which no larger is tried. One may have missed a cluster
+OUT_OF_REACH = 50.0  # in the criterion. A type that would end so far behind, at its present pace, is walked no further
 WALK_BEYOND_BEST = 3  # components, after which a type's criterion seldom turns again
-DEEP_WORK, RIVAL_WORK = 2e7, 2e6  # of a full search among many types: the leader's; and a rival's, which seldom pays
-DEEP_PASSES = 1000  # and at most, where rows are so few that passes cost next to nothing
+DEEP_WORK, RIVAL_WORK = 6e7, 2e6  # of a full search among many types: the leader's; and a rival's, which seldom pays
+DEEP_PASSES_PER_ROW = 10  # and at most, since few rows have few partitions to try
 FAR_SHORT = 0.25  # for each row. A type that ended so far below what it needs gains too little from another start
 LEADERS = 5  # the candidates that start their neighbours
 DEEPENED = 4  # among many types, only so many leaders are searched in full
@@ -176,6 +178,7 @@ BRIEF_MOVES, FULL_MOVES, DELETIONS = 3, 6, 3  # starts from the next smaller cou
 ENOUGH_ROWS = 12.0  # times d + 1. With so many, a covariance's error costs about a quarter of a unit for each new row
 PRIOR_ROWS, PRIOR_ROWS_PER_COLUMN = 5.0, 1.0  # of the common shape, for an empty component; with correlations, more
 FEW_ROWS_COST = 0.5  # times d + 1, twice with correlations: BIC asks too little of one that can pick its few rows
+MEAN_ERROR_ROWS = 2.0  # new rows lie (m + 1)/(m − 1) times as far from the mean of m, in squares, as those m do
 TARGET_RIDGE = 0.01  # the share of its correlations that the common shape loses, so that it has an inverse
 
 # Heaps
@@ -222,6 +225,7 @@ LEVEL_SHARE = 0.1  # so may one if a level holds this share of the rows
 ROWS_PER_LEVEL = 20  # and with so many on the average level, a thin component could follow each
 COARSER_GRID = 10  # steps. If most values lie on such a grid, it is the one that a component could follow
 DEPENDENT_SPREAD = 1e-4  # of a column's spread: the least blur, far above what counts as flat
+FINE_STEP, ON_ONE_VALUE = 0.1, 2.0  # in standard deviations; and in blurs, the variance of a component on one value
 SLIGHT_BLUR = 0.2  # of a component's variance. Where it is nowhere more, the last run does without it
 
 # Latent classes

@@ -284,6 +284,10 @@ class Component(Struct):
         """
 
     @virtual
+    def allow_for_few_rows(self, theta: Doubles) -> None:
+        """For the group, after a shrunk fit: widen the members, since new rows lie further out than their own."""
+
+    @virtual
     def inform(self, theta: Doubles) -> None:
         """Write one observation's Fisher information for each estimated coordinate. It may be rough."""
 

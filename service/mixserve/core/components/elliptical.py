@@ -181,6 +181,26 @@ class Elliptical(Component):
         weight_pull[0] += 2 * cost * (1 - filled) * filled
 
     @kernel
+    def _widening(self, theta: Doubles, group_mass: float) -> float:
+        """In the log of its volume. Its mean has followed its rows, and its axes those that they were fitted to."""
+        d, mass = self.dimensions, self.data.n * exp(theta[self.index])
+        by_axes = d * self.triangle.is_dense / (d + (group_mass if self.covariance.shares_axes else mass))
+        by_mean = policy.MEAN_ERROR_ROWS / maximum(mass - 1, 1.0)
+        widening: float = maximum(1 - mass / self.data.prior.enough, 0.0) * log((1 + by_mean) * (1 + by_axes))
+        return widening
+
+    @kernel
+    def allow_for_few_rows(self, theta: Doubles) -> None:
+        volume, weight, pooled = self.dimensions, 0.0, 0.0
+        for k in range(self.members):
+            weight += exp(theta[self.group[k].index])
+        for k in range(self.members):
+            pooled += exp(theta[self.group[k].index]) / weight * self.group[k]._widening(theta, self.data.n * weight)
+        for k in range(self.members if self.constraints.is_estimated[self.at + volume] else 0):
+            own = self.group[k]._widening(theta, self.data.n * weight)
+            theta[self.group[k].at + volume] += pooled if self.covariance.shares_volume else own
+
+    @kernel
     def _trace_over(self, theta: Doubles, matrix: Doubles) -> float:
         """trace(matrix·Σ⁻¹)."""
         self.covariance.bind(theta + self.dimensions)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from mixserve.core.arrays import Floats
 from mixserve.core.compile.declare import Doubles, Real, kernel, struct
 from mixserve.core.compile.elementary import INF
 from mixserve.core.compile.linear import copy, triangle_size
@@ -147,6 +148,9 @@ class IrregularFamily(ScalarFamily):
     beside_inflection: Callable[..., tuple[float, ...]] | None = None
     """If its likelihood levels off where it has no maximum: (side, *coordinates) → a start on that side of the
     place, 1 or -1; or the coordinates themselves, if they are not near it."""
+    bend: Callable[[Floats, Floats, Floats, Floats], Floats] | None = None
+    """If its likelihood has a thin, bent ridge: (coordinates, their floors, their ceilings, a straight step) → the step
+    along the ridge that sets out in the same way."""
 
     def __post_init__(self) -> None:
         vars(self).update(formulas=within_ends(self.formulas), has_moving_ends=self.formulas.ends is not None)

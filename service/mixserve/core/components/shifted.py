@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from mixserve.core.data.support import Support
 _SHIFT = Parameter("shift", Domain.REAL, 'Where the values begin. In a fit, "estimate" fits it.', 0.0)
 _MARGINS = 0.02, 1.0
 """Starts take turns to lie so many spreads below the lowest value: a regular maximum may be near it, or far."""
+_LEAST_RATIO = 1e-6
+"""Keeps a logarithm finite. Each family's own limit comes sooner."""
 _NO_MAXIMUM = "The likelihood rises as the shift nears an observation. Give the shift, or the resolution of the values."
 
 
@@ -86,6 +89,19 @@ def _estimated_formulas(base: Formulas, slope: Callable[..., Real], is_regular: 
     )
 
 
+def _bend(base: Formulas, start: Floats, floor: Floats, ceiling: Floats, step: Floats) -> Floats:
+    """The shift comes last. The ridge is nearly straight in the centre, the log of the spread and the skewness."""
+    # The logs of the centre above the shift, and of the spread, are linear in the other coordinates.
+    to_logs, own = np.log([base.extent(*unit) for unit in np.eye(2).tolist()]).T, start[:2]
+    logs, (by_centre, by_spread) = to_logs @ own, to_logs @ step[:2]
+    by_ratio = math.log(max(1 + by_spread - by_centre, _LEAST_RATIO))
+    # Their ratio depends on the shape alone. Where that stops at its limit, the centre and the spread go on.
+    shaped = own + np.linalg.solve(to_logs, [-by_ratio, 0])
+    by_ratio = float(np.diff(to_logs @ (shaped.clip(floor[:2], ceiling[:2]) - own))[0])
+    bent = np.linalg.solve(to_logs, [by_spread - by_ratio, by_spread])
+    return np.append(bent, step[2] + math.exp(logs[0]) * (by_centre - np.expm1(by_spread - by_ratio)))
+
+
 def add_shift(
     base: ScalarFamily, slope: Callable[..., Real], is_regular: Callable[..., Real], **changes: dict[str, Any]
 ) -> None:
@@ -107,5 +123,6 @@ def add_shift(
         parameters=(*(replace(own, **changes.get(own.name, {})) for own in base.parameters), _SHIFT),
         formulas=_estimated_formulas(base.formulas, slope, is_regular),
         no_maximum=_NO_MAXIMUM,
+        bend=partial(_bend, base.formulas),
     )
     base.optional["shift"] = given, estimated

@@ -22,6 +22,8 @@ _FIRST_SHAPE = math.asinh(2)
 """A shape of 0 is always a stationary point, which no run crosses. So starts take turns on its two sides."""
 _LEVEL_WITHIN, _BESIDE = 0.25, 0.7
 """In the shape's coordinate. A run that ends this near 0 may only have slowed down, and is repeated from both sides."""
+_UNBENT, _FARTHEST_LEAN = 5.0, 12.0
+"""In that coordinate: from where the mean and spread no longer move with it; and short of where tanh rounds to 1."""
 _STEP, _FIRST_NODE = 0.2, -3.4
 """Of the trapezoid rule in `_log_light_tail`, which is then good to ten digits."""
 
@@ -107,6 +109,21 @@ def beside_inflection(side: int, location: float, log_scale: float, coordinate: 
     return location - by_mean, log_scale, other
 
 
+def bend(start: Floats, _floor: Floats, _ceiling: Floats, step: Floats) -> Floats:
+    """The ridge is nearly straight in the mean, the log spread and the skewness, which near 0 is the shape cubed."""
+    if abs(start[2]) >= _UNBENT:
+        return step
+    scale, delta, unit = math.exp(start[1]), math.tanh(start[2]), _HALF_NORMAL_MEAN
+    centre, by_delta = unit * delta, (1 - delta * delta) * step[2]
+    lean = math.atanh(delta**3) + 3 * delta * delta * by_delta / (1 - delta**6)
+    its_delta = float(np.cbrt(math.tanh(min(max(lean, -_FARTHEST_LEAN), _FARTHEST_LEAN))))
+    by_spread = step[1] - centre * unit * by_delta / (1 - centre * centre)
+    by_scale = by_spread + (math.log1p(-centre * centre) - math.log1p(-((unit * its_delta) ** 2))) / 2
+    by_mean = step[0] + scale * (centre * step[1] + unit * by_delta)
+    by_location = by_mean - scale * (np.exp(by_scale) * unit * its_delta - centre)
+    return np.array([by_location, by_scale, math.atanh(its_delta) - start[2]])
+
+
 def mean(p: Values) -> float:
     return float(p["location"] + p["scale"] * _HALF_NORMAL_MEAN * p["shape"] / math.hypot(1, p["shape"]))
 
@@ -145,6 +162,7 @@ SKEW_NORMAL: IrregularFamily = IrregularFamily(
     mean_above=mean_above,
     plateau=("shape", _NEARLY_HALF),
     beside_inflection=beside_inflection,
+    bend=bend,
     formulas=Formulas(
         constants,
         density,

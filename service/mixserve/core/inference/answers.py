@@ -48,7 +48,7 @@ def _finite(numbers: ArrayLike) -> Interval:
 
 def common_window(task: FitTask) -> Floats | None:
     """The truncation window, if all the observations have the same."""
-    windows = [shard for shard in task.search_data.sample.shards if shard.kind == WINDOWS]
+    windows = [shard for shard in task.sample.shards if shard.kind == WINDOWS]
     if len(windows) != 1 or windows[0].total_weight() < task.summary.n * (1 - 1e-9):
         return None
     ends = windows[0].columns[:2]

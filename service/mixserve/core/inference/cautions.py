@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mixserve.core import policy
+from mixserve.core.components.family import Values
 from mixserve.core.data.block import WINDOWS
 from mixserve.core.data.source import Source
 from mixserve.core.data.support import describe_row
@@ -15,6 +16,7 @@ from mixserve.core.inference.snags import cusps_of
 from mixserve.core.results import Notice
 from mixserve.core.search.contender import Shape
 from mixserve.core.search.fit import Fit
+from mixserve.core.search.soundness import SOUND
 from mixserve.core.search.task import FitTask
 
 _MOST_NAMED = 5
@@ -62,11 +64,7 @@ def _is_at_peak(task: FitTask, fit: Fit) -> bool:
 
 def unbounded(task: FitTask, fit: Fit) -> Iterator[Notice]:
     """Incomplete data may leave the likelihood rising for ever, so that a run ends wherever its gains fade."""
-    windows = (
-        [shard for shard in task.search_data.sample.shards if shard.kind == WINDOWS]
-        if task.summary.is_truncated
-        else []
-    )
+    windows = [shard for shard in task.sample.shards if shard.kind == WINDOWS] if task.summary.is_truncated else []
     if windows and max(np.max(log_densities(fit.spec, fit.theta, shard)) for shard in windows) < _UNSEEN:
         if _is_at_peak(task, fit):
             return
@@ -91,7 +89,7 @@ def about_choice(task: FitTask, shape: Shape) -> Iterator[Notice]:
 def _outliers(task: FitTask, fit: Fit) -> str:
     """The most remote of those that the background takes, as far as the sample has them."""
     last, taken = len(fit.spec.members) - 1, []
-    for shard in task.search_data.sample.shards:
+    for shard in task.sample.shards:
         if shard.kind != WINDOWS:
             taken.append(shard.places()[:, classified(fit.spec, fit.theta, shard)[1] == last])
     places = np.hstack(taken)
@@ -109,7 +107,34 @@ def _name(row: Sequence[float]) -> str:
     return describe_row(row) if len(row) > 1 else f"{row[0]:.10g}"
 
 
-def about_data(task: FitTask, fit: Fit) -> Iterator[Notice]:
+def _lone_observations(fit: Fit, values: Sequence[Values]) -> Iterator[Notice]:
+    """A component that shares its spread cannot collapse, so it may be sound on one outlier."""
+    for k, member in enumerate(fit.spec.members):
+        is_lone = fit.flaws[k] == SOUND and fit.masses[k] < 1 + policy.HALF_OBSERVATION < fit.spec.facts.n
+        if is_lone and member.family.covariance and not member.held:
+            place = _name(np.ravel(member.family.mean(values[k])).tolist())
+            message = f"Component {k} holds only the observation at {place}. That is an outlier, and no cluster."
+            yield Notice(code="small_component", message=message)
+
+
+def _heaps_in_columns(task: FitTask, fit: Fit, values: Sequence[Values]) -> Iterator[Notice]:
+    """Components on one inner value of a finely recorded column. One at its end, such as 0, is often a true group."""
+    body, blur = task.body, fit.spec.facts.blur
+    for k, member in enumerate(fit.spec.members):
+        if blur is None or not member.family.covariance or member.is_added or fit.masses[k] < policy.HEAP_RATIO:
+            continue
+        centre, variances = np.array(member.family.mean(values[k])), np.diag(values[k][member.family.covariance])
+        is_inner = np.minimum(centre - body.minimum, body.maximum - centre) ** 2 > blur
+        is_fine = blur < policy.STEP_VARIANCE * (policy.FINE_STEP * body.spread) ** 2
+        for j in np.flatnonzero((variances < policy.ON_ONE_VALUE * blur) & is_inner & is_fine)[:1].tolist():
+            message = (
+                f"{body.name_columns([j])}: component {k} lies on the single value {centre[j]:.4g}. If that is a code "
+                "or a rounding, the component is no cluster. Mark such cells as missing."
+            )
+            yield Notice(code="heap_in_data", message=message)
+
+
+def about_data(task: FitTask, fit: Fit, values: Sequence[Values]) -> Iterator[Notice]:
     if added := [(k, member) for k, member in enumerate(fit.spec.members) if member.is_added]:
         parts = [
             f"Component {k} takes {_heap(fit, k)}."
@@ -119,8 +144,10 @@ def about_data(task: FitTask, fit: Fit) -> Iterator[Notice]:
         ]
         message = f"{' '.join(parts)} The other components describe the rest. Check that these are not errors."
         yield Notice(code="components_added", message=message)
-    body = task.body
-    if task.is_robust and body.dimensions > 1:
+    if task.is_robust:
+        yield from _lone_observations(fit, values)
+    if task.is_robust and (body := task.body).dimensions > 1:
+        yield from _heaps_in_columns(task, fit, values)
         if constant := body.constant_columns:
             yield Notice(
                 code="constant_columns",

@@ -26,6 +26,7 @@ from mixserve.core.options import CovarianceType
 from mixserve.core.results import Result
 from mixserve.core.search.finishing import finish, run_local
 from mixserve.core.search.fit import Fit
+from mixserve.core.search.regularization import is_shrunk
 from mixserve.core.search.search import Search
 from mixserve.core.search.task import FitTask
 
@@ -83,10 +84,6 @@ def _best(
     return max((fit for fit in fits if fit and fit.is_sound), key=lambda fit: fit.log_likelihood, default=None)
 
 
-def _is_shrunk(fit: Fit) -> bool:
-    return any(fit.spec.component(k).is_shrunk_at(mass) for k, mass in enumerate(fit.masses))
-
-
 def _ratio(larger: Fit | None, smaller: Fit) -> float:
     """A component that has no sound optimum gains nothing."""
     return max(2 * (larger.log_likelihood - smaller.log_likelihood), 0.0) if larger and larger.is_sound else 0.0
@@ -131,7 +128,7 @@ def count_test(task: FitTask, fit: Fit, seconds: float) -> Result:
         truth = Distribution(smaller.spec, smaller.theta, control)
         null.append((truth, entries := truth.entries(), replicate_size(task.summary.n, entries)))
         # Replicates are judged by the objective that was climbed, which a penalty makes other than the likelihood.
-        is_alike = not is_grown and task.facts.blur is None and not (task.shrinks and _is_shrunk(fit))
+        is_alike = not is_grown and task.facts.blur is None and not is_shrunk(fit)
         observed.append(_ratio(fit if is_alike else _best(own, [members], kind), smaller))
         return observed[0]
 

@@ -77,8 +77,8 @@ class Region:
         for at in self._limited:
             if not axes[:, at].any():
                 self._add_axis(at)
-        self._is_small = len(axes) * fit.spec.pass_cost(task.search_data.sample.shards) < _SMALL_WORK
-        self._is_small &= task.search_data.sample.is_whole
+        self._is_small = len(axes) * fit.spec.pass_cost(task.sample.shards) < _SMALL_WORK
+        self._is_small &= task.sample.is_whole
 
     def _add_axis(self, at: int) -> None:
         """For a parameter at its limit. It has no standard error, and yet the data may allow it far lower values."""

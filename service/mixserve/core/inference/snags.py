@@ -101,7 +101,7 @@ def cusps_of(task: FitTask, fit: Fit) -> list[Cusp]:
     moving, summary, step = _with_moving_ends(fit), task.summary, task.source.scoring.resolution
     if not (moving and fit.is_sound and (step or summary.has_intervals)):
         return []
-    cells = [shard.columns[:2].ravel() for shard in task.search_data.sample.shards if shard.kind == INTERVALS]
+    cells = [shard.columns[:2].ravel() for shard in task.sample.shards if shard.kind == INTERVALS]
     edges, found = np.concatenate([[summary.minimum[0] - step / 2, summary.maximum[0] + step / 2], *cells]), []
     edges = edges[np.isfinite(edges)]
     for k in moving:
@@ -123,9 +123,7 @@ def _along_cusps(task: FitTask, fit: Fit, cusps: list[Cusp]) -> Fit:
     free = np.setdiff1d(own[len(spec.members) == 1 :], pivots)  # a lone weight is 1
     units = np.ones(len(fit.theta))
     for k in range(len(spec.members)):
-        for parameter, place in spec.structure.places[k].items():
-            units[place] = task.summary.spread[0] if parameter.name in ("location", "shift", "mean") else 1.0
-    units[limits["floor"] > -np.inf] = 1.0
+        spec.component(k).measure(fit.theta[offsets[k] :], units[offsets[k] :])
 
     def held(change: Floats) -> Floats:
         theta = fit.theta.copy()

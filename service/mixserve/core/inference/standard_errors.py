@@ -98,7 +98,7 @@ def _gradients(task: FitTask, slopes: Slopes, spec: ModelSpec, thetas: Floats) -
     """None if time runs out. The clock starts anew, so that a slow fit does not lose its errors."""
     clock = Clock(task.source.control, task.options.time_limit)
     gradients: list[Floats] = []
-    per_call = int(policy.SLICE_WORK / 20 / spec.pass_cost(task.search_data.sample.shards)) + 8
+    per_call = int(policy.SLICE_WORK / 20 / spec.pass_cost(task.sample.shards)) + 8
     for first in range(0, len(thetas), per_call):
         if first and clock.is_out():
             return None

@@ -24,6 +24,13 @@ def contains(larger: str, smaller: str) -> bool:
     return all(_FREEDOM.index(a) >= _FREEDOM.index(b) for a, b in zip(code_of(larger), code_of(smaller), strict=True))
 
 
+def has_rows_for_full(entries: Sequence[Entry], summary: Summary) -> bool:
+    """At the largest count."""
+    d = summary.dimensions
+    parameters = sum(entry.counts[-1] for entry in entries) * (1 + d + triangle_size(d, True)) - 1
+    return summary.n >= policy.ROWS_PER_PARAMETER * parameters
+
+
 def covariance_type_for(
     entries: Sequence[Entry], options: FitOptions, summary: Summary
 ) -> CovarianceType | Literal["auto"]:
@@ -41,8 +48,7 @@ def covariance_type_for(
         or any(own.family.covariance in own.values for own in constrained)
     ):
         return "full"
-    parameters = sum(entry.counts[-1] for entry in entries) * (1 + d + triangle_size(d, True)) - 1
-    is_open = any(entry.is_choice for entry in entries) or summary.n < policy.ROWS_PER_PARAMETER * parameters
+    is_open = any(entry.is_choice for entry in entries) or not has_rows_for_full(entries, summary)
     return "auto" if is_open else "full"
 
 

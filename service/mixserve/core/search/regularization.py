@@ -45,28 +45,33 @@ def _lifted(task: FitTask, search: Search, fit: Fit, plain: ModelSpec) -> Fit | 
     return best and replace(best, from_start=fit.from_start and best is lifted[0], number=fit.number)
 
 
-def _with_plain_weights(task: FitTask, plain: ModelSpec, theta: Floats) -> Floats:
-    """Shrinkage favours even weights. The result has each component's share of the rows instead."""
-    count = len(plain.members)
-    if any("weight" in member.fixed for member in plain.members):
-        return theta
-    masses = sweep_all(task.source, plain, theta[None], policy.FAST_CUTOFF)[0, 1 : 1 + count] + 1e-300
-    return np.concatenate([np.log(masses / masses.sum()), theta[count:]])
+def is_shrunk(fit: Fit) -> bool:
+    if not (facts := fit.spec.facts).shrinkage:
+        return False
+    components = map(fit.spec.component, range(len(fit.spec.members)))
+    return any(own.is_shrunk_at(facts.n * math.exp(fit.theta[k])) for k, own in enumerate(components))
+
+
+def _for_new_rows(task: FitTask, fit: Fit, plain: ModelSpec) -> Floats:
+    """Shrinkage favours even weights, so each becomes its component's share of the rows. Small ones are widened."""
+    theta, count = fit.theta.copy(), len(plain.members)
+    if not any("weight" in member.fixed for member in plain.members):
+        masses = sweep_all(task.source, plain, theta[None], policy.FAST_CUTOFF)[0, 1 : 1 + count] + 1e-300
+        theta[:count] = np.log(masses / masses.sum())
+    for k in range(count):
+        fit.spec.component(k).allow_for_few_rows(theta)
+    return theta
 
 
 def settle(task: FitTask, search: Search, fit: Fit) -> tuple[Fit, bool]:
     """Also whether a floor or shrinkage moved it."""
-    facts = fit.spec.facts
-    is_shrunk = bool(facts.shrinkage) and any(
-        fit.spec.component(k).is_shrunk_at(facts.n * math.exp(fit.theta[k])) for k in range(len(fit.spec.members))
-    )
-    if facts.blur is None and not is_shrunk:
+    if not (has_few_rows := is_shrunk(fit)) and fit.spec.facts.blur is None:
         return fit, False
     if fit.is_salvaged:
         return fit, True
     plain = plain_spec(fit.spec)
-    if not is_shrunk and (lifted := _lifted(task, search, fit, plain)):
+    if not has_few_rows and (lifted := _lifted(task, search, fit, plain)):
         return lifted, False
-    theta = _with_plain_weights(task, plain, fit.theta) if is_shrunk else fit.theta
+    theta = _for_new_rows(task, fit, plain) if has_few_rows else fit.theta
     log_likelihood = float(sweep_all(task.source, plain, theta[None], policy.FAST_CUTOFF)[0, 0])
     return replace(fit, theta=theta, log_likelihood=log_likelihood), True

@@ -18,7 +18,7 @@ from mixserve.core.model.spec import ModelSpec
 from mixserve.core.options import CovarianceType
 from mixserve.core.results import Result, criteria
 from mixserve.core.search.contender import Contender, Shape
-from mixserve.core.search.covariances import choices, contains
+from mixserve.core.search.covariances import choices, contains, has_rows_for_full
 from mixserve.core.search.finishing import finish, rough_fit, run_local
 from mixserve.core.search.fit import Fit
 from mixserve.core.search.regrouping import search_in_full
@@ -50,6 +50,8 @@ class Selection:
         fewest = sum(self._smallest) + (not self._can_sum_to_one(self._smallest))
         self._most = max(task.most_components, fewest)  # if even the smallest is too many, it says so
         self._is_broad = task.covariance_type == "auto" and task.summary.dimensions > 1
+        self._largest = sum(counts[-1] for counts in self._ranges)
+        self._has_many_rows = has_rows_for_full(task.asked, task.summary)
         self._types: dict[Counts, list[CovarianceType]] = {}
         self._near: dict[tuple[Counts, int], list[Counts]] = {}
         self._deep_gain = 0.0
@@ -157,17 +159,41 @@ class Selection:
             contender.is_thorough = True
         self._assess(contender)
 
+    def _is_spare(self, contender: Contender) -> bool:
+        """Whether it adds components to the winner, and gains no more by them than chance gives."""
+        best, fit = self.winner, contender.fit
+        has_more = contender.shape.counts != best.shape.counts and contender.shape.contains(best.shape)
+        return bool(has_more and fit and best.fit and best.is_sound and fit.criteria["aic"] > best.fit.criteria["aic"])
+
+    def _is_needless(self, shape: Shape) -> bool:
+        """Whether some smaller counts have shown, in its type or the winner's, that no more components are needed."""
+        best, count = self.winner.shape, sum(shape.counts)
+        if count <= sum(best.counts) + policy.MOST_SPARE:
+            return False
+        types = shape.covariance_type, best.covariance_type
+        smaller = [own for at, own in self.tried.items() if at.covariance_type in types and sum(at.counts) < count]
+        return len({own.shape.counts for own in smaller if self._is_spare(own)}) >= policy.MOST_SPARE
+
     def _is_past_its_best(self, shape: Shape) -> bool:
-        walked = [own for own in self.tried.values() if own.shape.covariance_type == shape.covariance_type]
-        best = min(walked, key=_SCORE, default=None)
-        return best is not None and sum(shape.counts) > sum(best.shape.counts) + policy.WALK_BEYOND_BEST
+        """Of its type: whether that has long stopped gaining, or gains too slowly ever to catch up with the winner."""
+        walked = [own for at, own in self.tried.items() if at.covariance_type == shape.covariance_type]
+        if not (best := min(walked, key=_SCORE, default=None)):
+            return False
+        if (count := sum(shape.counts)) > sum(best.shape.counts) + policy.WALK_BEYOND_BEST or self._is_needless(shape):
+            return True
+        scores = [own.score[1] for own in walked[-3:] if own.is_sound and sum(own.shape.counts) < count]
+        if len(scores) < 3 or count <= sum((winner := self.winner).shape.counts) + 1:
+            return False
+        pace, steps_left = max(scores[0] - scores[1], scores[1] - scores[2], 0), self._largest - count + 1
+        return best.score[1] - pace * steps_left > winner.score[1] + policy.OUT_OF_REACH
 
     def _walked_at(self, counts: Counts, types: Sequence[str]) -> list[CovarianceType]:
         """Of many types, only a few are walked, and each only until it has long stopped gaining."""
         untried = [kind for kind in self._types_at(counts) if (counts, kind) not in self.tried]
         if not self._is_broad or self._options.search == "local":
             return untried
-        types = [*types, "full"] if "VEV" in types and "VEV" not in self._types_at(counts) else types
+        if "VEV" in types and (self._has_many_rows or "VEV" not in self._types_at(counts)):
+            types = [kind.replace("VEV", "full") for kind in types]
         return [kind for kind in untried if kind in types and not self._is_past_its_best(Shape(counts, kind))]
 
     def _walk(self, types: Sequence[str] = policy.WALKED_TYPES) -> bool:
@@ -226,6 +252,8 @@ class Selection:
         leaders = sorted(best_at.values(), key=_SCORE)
         leaders = leaders[: policy.LEADERS * self._is_broad * (self._options.search == "global")]
         for leader in leaders:
+            if self._is_spare(leader) or self._is_needless(leader.shape):
+                continue
             counts, fit = leader.shape.counts, leader.fit
             near = [Shape(counts, kind) for kind in self._types_at(counts)] + self._next_counts(leader.shape)
             near = [own for own in near if own.covariance_type in self._types_at(own.counts)]
@@ -240,18 +268,19 @@ class Selection:
                 return True
         return False
 
+    def _is_close(self, own: Contender, best: Contender, place: int) -> bool:
+        """Whether a full search might make it the winner."""
+        gap = own.score[1] - best.score[1] if own.is_sound else math.inf
+        if not self._is_broad or place >= policy.DEEPENED:
+            return gap < policy.CONTENDING and not self._is_broad
+        return gap < policy.CONTENDING + policy.DEEP_GAIN_SHARE * self._deep_gain * (not self._is_spare(own))
+
     def _next_contender(self) -> Contender | None:
-        best, margin = self.winner, policy.CONTENDING + self._is_broad * policy.DEEP_GAIN_SHARE * self._deep_gain
+        best = self.winner
         for place, own in enumerate(self._leaders(len(self.tried))):
-            is_close = (
-                own.is_sound
-                and own.score[1] < best.score[1] + margin
-                and (place < policy.DEEPENED or not self._is_broad)
-            )
-            steps = own.shape.steps_from(best.shape) + (own.shape.covariance_type != best.shape.covariance_type) * (
-                1 + self._is_broad
-            )
-            if not own.is_thorough and (is_close or steps <= 1):
+            is_other_type = own.shape.covariance_type != best.shape.covariance_type
+            is_next = own.shape.steps_from(best.shape) + is_other_type * (1 + self._is_broad) <= 1
+            if not own.is_thorough and (is_next or self._is_close(own, best, place)):
                 return own
         return None
 
@@ -260,7 +289,8 @@ class Selection:
         lent = [plan for own in self._lenders(contender.shape) for plan in own.starts_for(contender, policy.FULL_MOVES)]
         work = policy.MOST_WORK if contender is self.winner else self._task.rival_work
         if self._is_broad:
-            most = policy.DEEP_PASSES * contender.search.spec.pass_cost(self._sample.shards)
+            passes = policy.DEEP_PASSES_PER_ROW * max(self._task.summary.n, policy.FEW_OBSERVATIONS)
+            most = passes * contender.search.spec.pass_cost(self._sample.shards)
             work = min(policy.DEEP_WORK if contender is self.winner else policy.RIVAL_WORK, most)
         search_in_full(contender.search, lent, self._needed_on_sample(contender, self.winner), work)
         contender.is_thorough = True
