@@ -41,12 +41,13 @@ def blur_of(places: Floats, weights: Floats | None, ordered: Floats, body: Summa
     Shrinkage slows a collapse onto tied values too much for it to be seen. So with it, any ties call for a blur.
     """
     blur, run = np.zeros(body.dimensions), int(policy.HEAP_RATIO) - 1
-    has_ties = (ordered[:, run:] == ordered[:, :-run]).any(axis=1) | (ordered.shape[1] < body.n / 2)
-    if has_ties.any():
-        steps = steps_of(ordered)
+    has_run = (ordered[:, run:] == ordered[:, :-run]).any(axis=1)
+    if (has_ties := has_run | (ordered.shape[1] < body.n / 2)).any():
+        steps, coarse = steps_of(ordered), policy.COARSE_STEP * body.spread
         for j in np.flatnonzero(has_ties & (steps < np.inf)).tolist():
-            step = _usual_step(ordered[j], steps[j])
-            if step > policy.COARSE_STEP * body.spread[j] or _is_heaped(places[j], ordered[j], weights):
+            is_heaped = has_run[j] and _is_heaped(places[j], ordered[j], weights)
+            step = _usual_step(ordered[j], steps[j]) if is_heaped or policy.COARSER_GRID * steps[j] > coarse[j] else 0.0
+            if is_heaped or step > coarse[j]:
                 is_dummy = j in body.dependent_columns and body.maximum[j] - body.minimum[j] < 1.5 * steps[j]
                 blur[j] = (policy.DUMMY_VARIANCE if is_dummy else policy.STEP_VARIANCE) * step**2
             elif shrinks:  # no component can follow the usual grid, whose blur would hide how closely columns agree

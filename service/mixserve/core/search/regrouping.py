@@ -129,8 +129,10 @@ class _Survey:
 
     @property
     def doubtful(self) -> int:
-        """How many components might be better used elsewhere."""
-        return 2 * int((self.losses < policy.SETTLED_RATIO * self.gains.max()).sum())
+        """How many components might be better used elsewhere. A sample's noise adds alike to gains and losses."""
+        numbers, noise = self._fit.spec.structure.n_parameters / self._count, self._search.record.noise
+        chance = max(min(self.gains.min(), noise * numbers) - policy.SETTLED_RATIO * noise * math.sqrt(numbers), 0.0)
+        return 2 * int((self.losses - chance < policy.SETTLED_RATIO * (self.gains.max() - chance)).sum())
 
     @property
     def is_tangled(self) -> bool:
