@@ -163,3 +163,48 @@ def test_a_spare_component_that_crawls_onto_one_row_is_dropped():
     x = noise @ random.normal(size=(6, 6)) + 3 * random.normal(size=(3, 6))[group]
     result = fit_mixture(np.where(random.random(x.shape) < 0.1, np.nan, x), None, FitOptions(time_limit=300))
     assert len(result["model"]["components"]) == 3 and result["search"]["iterations"] < 9000
+
+
+def test_lengths_that_are_mostly_whole_keep_how_closely_they_agree():
+    random = np.random.default_rng(0)
+    length = random.normal(100, 25, 400).round() + (random.random(400) < 0.3) * random.integers(10, size=400) / 10
+    x = np.c_[length, length + random.normal(0, 0.2, 400)].round(1)
+    chosen, difference = fit_mixture(x)["model"]["components"], np.array([1, -1])
+    spread = sum(own["weight"] * difference @ np.array(own["covariance"]) @ difference for own in chosen)
+    assert spread == approx((x @ difference).var(), abs=0.005)
+
+
+def test_a_component_with_few_rows_is_as_wide_as_new_rows_lie():
+    """The likeliest covariances would put them over a quarter further out, in squares."""
+    distances = []
+    for seed in range(20):
+        x = np.random.default_rng(seed).normal(size=(24, 3)) + 30 * (np.arange(24) % 3)[:, None]
+        for own in fit(x)["model"]["components"]:
+            offset, precision = (
+                own["mean"] - 30 * np.round(np.array(own["mean"]) / 30),
+                np.linalg.inv(own["covariance"]),
+            )
+            distances.append(precision.trace() + offset @ precision @ offset)
+    assert np.mean(distances) == approx(3, rel=0.15)
+
+
+def test_plain_clusters_in_many_rows_end_the_choice_soon_after_their_count():
+    random = np.random.default_rng(2)
+    x = np.concatenate([random.normal(size=(2000, 4)) @ random.normal(size=(4, 4)) + 12 * k for k in range(3)])
+    result = fit_mixture(x)
+    assert len(of(result, "mean")) == 3 and result["bic"] == approx(fit(x)["bic"])
+    assert max(own["counts"][0] for own in result["candidates"] if own["covariance_type"] == "full") == 5
+
+
+def test_an_outlier_that_has_a_tied_component_to_itself_is_named():
+    x = np.r_[np.random.default_rng(0).normal(size=(40, 2)), [[6.5, -6.0]]]
+    result = fit(x, 2, covariance_type="tied")
+    assert codes(result) == ["small_component"] and "(6.5, -6)" in result["warnings"][0]["message"]
+
+
+def test_a_component_on_a_code_inside_a_column_is_named():
+    x = np.random.default_rng(0).normal([70, 3.5], [10, 1], (300, 2)).round(2)
+    assert not codes(fit_mixture(x))
+    x[:60, 1] = 4
+    result = fit_mixture(x)
+    assert codes(result) == ["heap_in_data"] and "single value 4." in result["warnings"][0]["message"]

@@ -1,4 +1,4 @@
-"""A single component, which is fitted without a search, and often to two values that stand for all the data."""
+"""A single component, which is fitted without a search, and often from a few averages."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
 
-from mixserve.core import Data, FitOptions, evaluate, fit_mixture, fit_normal
+from mixserve.core import Data, FitOptions, InputError, evaluate, fit_mixture, fit_normal
 
 TWINS = {
     "normal": (stats.norm, {}),
@@ -31,7 +31,7 @@ def test_it_reaches_scipys_maximum(name, n):
 @given(st.sampled_from(list(TWINS)), st.floats(-2.5, 9), st.floats(-1, 9), st.integers(0, 99))
 def test_its_likelihood_is_that_of_the_data_however_narrow_or_wide(name, log_alpha, log_beta, seed):
     x = np.random.default_rng(seed).beta(10**log_alpha, 10**log_beta, 200).clip(1e-300, 1 - 1e-16)
-    result = fit_mixture(np.r_[x, np.nan], [{"family": name}])
+    result = fit_mixture(x, [{"family": name}])
     weighted = fit_mixture(Data(x, sample_weights=np.ones(200)), [{"family": name}])
     assert result["log_likelihood"] == approx(evaluate(result["model"], x)["log_likelihood"], abs=1e-5)
     assert result["log_likelihood"] == approx(weighted["log_likelihood"], abs=1e-4)
@@ -51,3 +51,29 @@ def test_moments_keep_their_digits_whatever_the_first_rows_are(arrange):
     exact, result = x.astype(np.longdouble), fit_normal(x)
     assert result["mean"] == approx(float(exact.mean()), rel=1e-15)
     assert result["variance"] == approx(float(exact.var()), rel=1e-11)
+
+
+@pytest.mark.parametrize("name", TWINS)
+def test_every_form_of_the_data_and_every_extra_gives_one_model(name):
+    x, asked = np.random.default_rng(3).beta(0.4, 3, 301).astype(np.float32), [{"family": name}]
+    plain = fit_mixture(x.astype(float), asked)
+    for form in (x, x.tolist(), x[:, None], Data(np.c_[x, x][:, 0].astype(float), columns=("x",))):
+        assert fit_mixture(form, asked) == plain
+    with_extras = fit_mixture(x, asked, FitOptions(include=["standard_errors"], probabilities=[0.9]))
+    (law, held), by_em = TWINS[name], fit_mixture(np.r_[x, np.nan], asked)
+    assert with_extras["model"] == plain["model"] and by_em.keys() == plain.keys() and by_em["n_missing"] == 1
+    assert with_extras["quantiles"] == approx([law.ppf(0.9, *law.fit(x.astype(float), **held))], rel=1e-6)
+    assert [by_em[score] for score in ("aic", "bic")] == approx([plain["aic"], plain["bic"]], abs=1e-5)
+
+
+@pytest.mark.parametrize("name", TWINS)
+@pytest.mark.parametrize("odd", [np.inf, 1e200])
+def test_a_value_too_large_is_refused(name, odd):
+    with pytest.raises(InputError, match="index 2"):
+        fit_mixture(np.array([0.2, 0.5, odd, 0.7]), [{"family": name}])
+
+
+def test_a_far_value_in_the_middle_costs_the_moments_no_digits():
+    x = np.random.default_rng(0).normal(size=100_001)
+    x[50_000] = 300
+    assert fit_normal(x)["variance"] == approx(float(x.astype(np.longdouble).var()), rel=1e-13)

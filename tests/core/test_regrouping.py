@@ -39,3 +39,11 @@ def test_a_merger_has_the_moments_of_both():
     merged = both.merged(np.array([[0, 1]]))
     assert merged.means[0] == approx(np.concatenate(parts).mean(axis=0))
     assert merged.spreads[0] == approx(np.cov(np.concatenate(parts).T, bias=True))
+
+
+def test_a_samples_noise_in_many_columns_leaves_overlapping_clusters_in_no_doubt():
+    random = np.random.default_rng(0)
+    centres = random.uniform(0, 2.6, (5, 24))
+    x = random.normal(size=(40_000, 24)) + centres[np.arange(40_000) % 5]
+    unit = {"family": "multivariate_normal", "weight": 0.2, "covariance": np.eye(24).tolist()}
+    assert gain_over_truth(x, [{**unit, "mean": centre.tolist()} for centre in centres])[0] > -0.01

@@ -34,6 +34,7 @@ from mixserve.core.search.salvage import salvage
 from mixserve.core.search.screening import leaves_outliers, needs_background
 from mixserve.core.search.search import Search
 from mixserve.core.search.selection import Selection
+from mixserve.core.search.standings import Standings
 from mixserve.core.search.task import FitTask
 from mixserve.core.tables.task import TableTask
 
@@ -87,14 +88,16 @@ def _possible(fit: Fit | None) -> Fit:
 class _Found(NamedTuple):
     fit: Fit
     search: Search
-    selection: Selection | None = None
+    tried: Standings | None = None
+    """If there was a choice."""
 
 
 def _find(task: FitTask, may_salvage: bool = False) -> _Found:
-    search, selection = None, None
+    search, tried = None, None
     try:
         if task.covariance_type == "auto" or any(entry.is_choice for entry in task.asked):
-            best = (selection := Selection(task)).choose()
+            tried = (selection := Selection(task)).tried
+            best = selection.choose()
             fit, search = best.fit, best.search
         else:
             search = task.search([entry.counts[0] for entry in task.asked], task.covariance_type)
@@ -105,11 +108,11 @@ def _find(task: FitTask, may_salvage: bool = False) -> _Found:
                 fit = finish(task, search)
         task.clock.check()
     except Exception as error:
-        leader = selection.winner if selection and selection.tried else None
+        leader = tried.winner if tried else None
         if not (may_salvage and task.clock.was_late(error) and (search := leader.search if leader else search)):
             raise
         fit = salvage(task, search, leader.fit if leader else None)
-    return _Found(_possible(fit), search, selection)
+    return _Found(_possible(fit), search, tried)
 
 
 def _find_robustly(task: FitTask, may_salvage: bool) -> _Found:
@@ -139,7 +142,7 @@ def _reconsidered(task: FitTask, found: _Found) -> _Found:
             return plain
         task.allow_for(dirt)
         return found
-    fits = [found.fit, *(found.selection.smaller_fits() if found.selection else ())]
+    fits = [found.fit, *(found.tried.smaller_fits() if found.tried else ())]
     if any(leaves_outliers(fit, task.search_data.sample) for fit in fits):
         task.allow_for(replace(dirt, has_outliers=True))
         if needs_background(*(with_background := _find(task))[:2], None):
@@ -158,16 +161,16 @@ def _solve(task: FitTask, may_salvage: bool) -> tuple[Result, Fit]:
     if lone := fit_lone(task):
         fit = _possible(lone)
         return present(task, fit, search_report(fit, None, (), True) | {"starts": 1, "iterations": fit.iterations}), fit
-    fit, search, selection = _find_robustly(task, may_salvage)
+    fit, search, tried = _find_robustly(task, may_salvage)
     task.clock.silence()
     fit = past_snags(task, search, fit)
-    searches = [contender.search for contender in selection.tried.values()] if selection else [search]
+    searches = [contender.search for contender in tried.values()] if tried else [search]
     objective, (fit, is_regularized) = fit.log_likelihood, settle(task, search, fit)
     result = present(task, fit, search_report(fit, search, searches, not task.clock.search_was_cut, objective))
     result["regularized"] = is_regularized
-    if selection:
-        result["candidates"] = selection.candidates(None if is_regularized else fit)
-        result["warnings"] += about_choice(task, selection.winner.shape)
+    if tried:
+        result["candidates"] = tried.candidates(None if is_regularized else fit)
+        result["warnings"] += about_choice(task, tried.winner.shape)
     return result, fit
 
 

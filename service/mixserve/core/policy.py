@@ -163,6 +163,7 @@ REACH = (0, 8, 4, 2)  # by the number of entries with a choice: how many compone
 ROWS_PER_PARAMETER = 2  # with fewer, full covariances overfit, and the default chooses the type too
 ROWS_PER_COLUMN = 2  # with no more, even one covariance for all predicts new rows worse than none
 WALKED_TYPES = ("VEV", "tied", "diagonal")  # they find different clusters; "full" serves for VEV if rows are many
+CHANCE_GAIN, CHANCE_SHARE = 2.0, 0.25  # for each spare parameter: at most; and times ln n, half of BIC's price
 MOST_SPARE = 2  # counts that gain only by chance, after which no larger is tried. One may have missed a cluster
 OUT_OF_REACH = 50.0  # in the criterion. A type that would end so far behind, at its present pace, is walked no further
 WALK_BEYOND_BEST = 3  # components, after which a type's criterion seldom turns again

@@ -14,10 +14,17 @@ from mixserve.core.search.fit import Fit
 from mixserve.core.search.optima import MOVED, READY
 from mixserve.core.search.search import Plan, Search
 
+Counts = tuple[int, ...]
+"""Of each entry that was asked for."""
+
 
 class Shape(NamedTuple):
-    counts: tuple[int, ...]
+    counts: Counts
     covariance_type: CovarianceType
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts)
 
     def steps_from(self, other: "Shape") -> int:
         return sum([abs(a - b) for a, b in zip(self.counts, other.counts, strict=True)])
@@ -45,12 +52,20 @@ class Contender:
     def is_sound(self) -> bool:
         return not self.score[0]
 
+    def is_spare_beside(self, best: "Contender") -> bool:
+        """Whether it adds components to that one, and gains no more by them than chance gives."""
+        if not (self.fit and best.fit and best.is_sound and self.shape.total > best.shape.total):
+            return False
+        more = self.fit.spec.structure.n_parameters - best.fit.spec.structure.n_parameters
+        chance = more * min(policy.CHANCE_GAIN, policy.CHANCE_SHARE * math.log(self.fit.spec.facts.n))
+        return self.fit.log_likelihood - best.fit.log_likelihood < chance and self.shape.contains(best.shape)
+
     def hold(self, fit: Fit | None, criterion: str) -> None:
         self.fit, self.served, self._remade = fit, set(), {}
         if fit and fit.is_sound:
             self.score = False, fit.criteria[criterion]
         else:
-            self.score = True, sum(self.shape.counts) if fit else math.inf
+            self.score = True, self.shape.total if fit else math.inf
 
     def starts_for(self, other: "Contender", moves: int) -> list[Plan]:
         """For another covariance type at the same counts; or for a component more, or fewer, of the same type."""
