@@ -1,4 +1,4 @@
-"""The tables of docs/dirty-data.md: generated models, clean and dirtied, beside scikit-learn and mclust."""
+"""The figures of docs/dirty-data.md: generated models, clean and dirtied, beside scikit-learn and mclust."""
 
 import argparse
 import subprocess

@@ -15,21 +15,8 @@ from benchmarks.calls import duration, print_header, print_row
 from benchmarks.peer_passes import CHECKED_STEPS, seconds_a_pass
 from mixserve.core import FitOptions, evaluate, fit_mixture
 
-SHAPES = [
-    (1_000_000, 1, 4),
-    (777_773, 1, 2),
-    (300_007, 1, 50),
-    (200_000, 2, 5),
-    (150_001, 3, 17),
-    (250_003, 4, 3),
-    (100_000, 8, 8),
-    (60_013, 10, 25),
-    (30_011, 30, 6),
-    (20_011, 64, 4),
-]
+SHAPES = [(1_000_000, 1, 4), (200_000, 2, 5), (100_000, 8, 8), (30_011, 30, 6), (20_011, 64, 4)]
 PEERS = ("scikit-learn", "gmmx", "pomegranate", "mclust")
-ROUNDS = 2
-"""Each is timed in turn, and its best round counts, so that a slow spell of the machine falls on no one alone."""
 
 
 def overlapping_clusters(n: int, d: int, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -66,7 +53,7 @@ def textbook_run(x: np.ndarray, centres: np.ndarray) -> Callable[[int], float]:
 
 
 def draw_chart(ratios: dict[str, list[float]], peers: list[str]) -> None:
-    figure = Figure(figsize=(7.5, 4), layout="constrained")
+    figure = Figure(figsize=(7.5, 2.8), layout="constrained")
     axes = figure.subplots()
     for peer, column, marker, colour in zip(
         peers, zip(*ratios.values(), strict=True), "os^D", ["#0072B2", "#D55E00", "#009E73", "#CC79A7"], strict=False
@@ -84,20 +71,18 @@ def compare(python: str, peers: list[str], n: int, d: int, k: int) -> list[float
     x, centres = overlapping_clusters(n, d, k)
     start, run = start_at(centres), textbook_run(x, centres)
     covariance = start[0]["covariance"]
-    expected, times = run(CHECKED_STEPS), {name: [] for name in ["mixserve", *peers]}
+    expected = run(CHECKED_STEPS)
     with tempfile.TemporaryDirectory() as folder:
         np.savez(Path(folder, "start.npz"), x=x, weights=np.full(k, 1 / k), means=centres, covariances=[covariance] * k)
         x.T.tofile(Path(folder, "x.bin"))
         evaluate({"components": start}, x)["posteriors"].T.tofile(Path(folder, "z.bin"))
         Path(folder, "shape.txt").write_text(f"{n} {d} {k}\n")
-        for _ in range(ROUNDS):
-            times["mixserve"].append(seconds_a_pass(run))
-            for peer in peers:
-                seconds, log_likelihood = time_peer(python, peer, folder)
-                if abs(log_likelihood / expected - 1) > (1e-4 if peer == "gmmx" else 1e-7):
-                    sys.exit(f"{peer} reached {log_likelihood}, and mixserve {expected}.")
-                times[peer].append(seconds)
-    ours, *theirs = map(min, times.values())
+        ours, theirs = seconds_a_pass(run), []
+        for peer in peers:
+            seconds, log_likelihood = time_peer(python, peer, folder)
+            if abs(log_likelihood / expected - 1) > (1e-4 if peer == "gmmx" else 1e-7):
+                sys.exit(f"{peer} reached {log_likelihood}, and mixserve {expected}.")
+            theirs.append(seconds)
     in_float64 = min(seconds for peer, seconds in zip(peers, theirs, strict=True) if peer != "gmmx")
     # Multiply-adds of the distances and the moments alone, two operations each.
     rate = n * k * 2 * (d * d + 3 * d) / ours / 1e9

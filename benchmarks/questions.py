@@ -1,7 +1,7 @@
 """The ranking of families beside fitter, and the test of the count beside mclust's.
 
 Usage: python -m benchmarks.questions [PYTHON_OF_THE_PEERS]
-It fills the tables under "Speed" in docs/statistics.md. Without that Python, fitter is left out.
+docs/statistics.md sums it up under "Speed". Without that Python, fitter is left out.
 """
 
 import json

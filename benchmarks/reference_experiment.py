@@ -1,4 +1,4 @@
-"""Feng Hang and Wang Shengbing's experiment: the tables and figures of docs/reference-experiment.md."""
+"""Feng Hang and Wang Shengbing's experiment: the figures of docs/reference-experiment.md."""
 
 from dataclasses import replace
 from pathlib import Path
