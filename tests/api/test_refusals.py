@@ -222,3 +222,9 @@ def test_data_alone_are_a_whole_request_under_a_low_limit_on_components(make_cli
 def test_a_small_memory_budget_is_named_exactly(make_client):
     detail = refusal(make_client(memory=1_400_000).post("/fit/mixture", json={"data": DATA * 50_000}), 413)["detail"]
     assert "may use 1.3 MB" in detail  # a large request gets nine tenths
+
+
+def test_a_field_of_a_form_without_matrices_has_8_mb(client):
+    response = client.post("/fit/normal", files={"data": b"1\n2\n"}, data={"seed": "1" * 8_000_001})
+    assert response.status_code == 413
+    assert "8,000,000 bytes" in response.json()["detail"]

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mixserve.core.control import Control
-from mixserve.formats import json_arrays
+from mixserve.formats import json_arrays, json_reader
 from mixserve.formats.errors import TooLarge, Unreadable
 from mixserve.formats.json_reader import MAX_STRUCTURE, read_json
 from mixserve.schemas.base import Fault
@@ -139,6 +139,17 @@ def test_deep_nesting(field, depth):
 def test_numbers_outside_the_data_fields_are_limited():
     with pytest.raises(TooLarge, match="outside the fields"):
         read_json(b'{"values": [' + b"1," * MAX_STRUCTURE + b"1]}")
+
+
+def test_only_a_models_matrices_get_more_room(monkeypatch):
+    monkeypatch.setattr(json_reader, "MAX_STRUCTURE", 100)
+    monkeypatch.setattr(json_reader, "MAX_MATRICES", 1000)
+    assert read_json(json.dumps({"data": [1] * 999, "scale": [[1] * 200]}).encode())["scale"] == [[1] * 200]
+    for length in (360, 9999):
+        with pytest.raises(TooLarge, match="matrices are past"):
+            read_json(json.dumps({"scale": [[1] * length]}).encode())
+    table = read_json(json.dumps({"data": {"table": {"scale": [1] * 9999}}}).encode())["data"]["table"]
+    assert len(np.asarray(table["scale"])) == 9999
 
 
 def test_objects_are_limited():

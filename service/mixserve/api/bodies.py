@@ -14,7 +14,7 @@ from mixserve.api.admission import SMALL_BODY, Job
 from mixserve.api.multipart import read_parts
 from mixserve.core.errors import Cancelled, InputError
 from mixserve.formats.errors import TooLarge, Unreadable
-from mixserve.formats.json_reader import MAX_MATRICES, MAX_STRUCTURE, read_json
+from mixserve.formats.json_reader import MAX_MATRICES, MAX_STRUCTURE, matrix_bytes, read_json
 from mixserve.formats.json_writer import JSON
 from mixserve.formats.tables import ARROW, CSV, PARQUET, media_type_of
 from mixserve.problems import Refusal
@@ -134,6 +134,10 @@ class Body:
         option_bytes = sum(len(part.content) for part in parts if part.name != "data")
         if option_bytes > (most := MAX_STRUCTURE + MAX_MATRICES):
             raise TooLarge(f"The options are past the limit of {most:,} bytes. Put the data in the file.")
+        # As in a JSON body, only a model's matrices get more room. `read_json` holds `options` to the same rule.
+        fields = b"\0".join(part.content for part in parts if part.name not in ("data", "options"))
+        if len(fields) > MAX_STRUCTURE and len(fields) > MAX_STRUCTURE + matrix_bytes(fields, job.control):
+            raise TooLarge(f"The fields are past the limit of {MAX_STRUCTURE:,} bytes. Put the data in the file.")
         job.reserve_more(_BYTES_PER_OPTION_BYTE * option_bytes)
         options: dict[str, Any] = {}
         pairs = []
@@ -164,7 +168,6 @@ class Body:
 
     def _grow_to(self, size: int, job: Job) -> None:
         if size > self.size:
-            self._check_size(size)
             job.hold(BYTES_PER_BYTE * size)
             self.size = size
 

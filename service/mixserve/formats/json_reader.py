@@ -16,7 +16,7 @@ MAX_MATRICES = 64_000_000
 """More bytes, for the covariances of a model: eight components in 600 dimensions. The parse then takes a second."""
 MAX_CONTAINERS = 500_000
 _BYTES_PER_ENTRY = 130
-"""Of a matrix: as parsed, as validated, and as the core holds it."""
+"""The memory for one number of a matrix: as parsed, as validated, and as the core holds it."""
 
 _ARRAY_FIELDS = ("data", "sample_weights", "lower", "upper", "probabilities")
 # In valid JSON this can only be the end of a key, since a quote inside a string has a backslash before it.
@@ -103,12 +103,12 @@ def _levels(root: Any) -> Iterator[list[Any]]:
     raise TooLarge(TOO_DEEP)
 
 
-def _room_for_matrices(body: bytes | bytearray, control: Control) -> int:
-    """Their bytes. A small body needs none."""
+def matrix_bytes(structure: bytes, control: Control) -> int:
+    """Returns the bytes that a model's matrices take in the text, and reserves the memory to parse them."""
     size = entries = at = 0
-    while len(body) > MAX_STRUCTURE and (start := _MATRIX_START.search(body, at)):
-        at = _NUMBERS.match(body, start.end(), start.end() + MAX_MATRICES).end()  # type: ignore[union-attr]
-        size, entries = size + at - start.end(), entries + body.count(b",", start.end(), at)
+    while start := _MATRIX_START.search(structure, at):
+        at = _NUMBERS.match(structure, start.end(), start.end() + MAX_MATRICES).end()  # type: ignore[union-attr]
+        size, entries = size + at - start.end(), entries + structure.count(b",", start.end(), at)
         control.check()
         if size >= MAX_MATRICES:
             raise TooLarge(f"The model's matrices are past the limit of {MAX_MATRICES:,} bytes. Use the command line.")
@@ -121,7 +121,7 @@ def _lift_arrays(body: bytes | bytearray, max_arrays: int, control: Control) -> 
     """The body with NaN in place of each array of data and each column of a table, and those arrays."""
     kept: list[bytes | bytearray] = []
     arrays: list[ArrayText] = []
-    at, room, in_table = 0, MAX_STRUCTURE + _room_for_matrices(body, control), False
+    at, room, in_table = 0, MAX_STRUCTURE + MAX_MATRICES, False
     while found := (in_table and _COLUMN_START.match(body, at, at + room)) or _ARRAY_START.search(body, at, at + room):
         opens_list = found[0].endswith(b"[")
         in_table = found.re is _COLUMN_START or not opens_list
@@ -135,12 +135,14 @@ def _lift_arrays(body: bytes | bytearray, max_arrays: int, control: Control) -> 
             at = _array_end(body, start, control)
             arrays.append(ArrayText(body, start, at, control))
             kept.append(b"NaN")
-    if len(body) - at > room:
+    structure = b"".join([*kept, body[at : at + room]])
+    outside = len(body) - sum(array.end - array.start for array in arrays)
+    if len(body) > MAX_STRUCTURE and outside > MAX_STRUCTURE + matrix_bytes(structure, control):
         raise TooLarge(
             f"The body holds more than {MAX_STRUCTURE:,} bytes outside the fields {', '.join(_ARRAY_FIELDS)}. "
             'Put the numbers in one of those, as in {"data": [...]}; to send a table, set the Content-Type.'
         )
-    return b"".join([*kept, body[at:]]), arrays
+    return structure, arrays
 
 
 def _array_end(body: bytes | bytearray, start: int, control: Control) -> int:
