@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel
 
-from mixserve import conversions, summaries
+from mixserve import summaries
+from mixserve.conversions import scipy, sklearn
 from mixserve.formats import result_tables
 from mixserve.schemas import components, responses
 
@@ -56,25 +57,25 @@ class Model(_Shown, components.Model):
 
     def to_scipy(self) -> Any:
         """A `scipy.stats.Mixture`; or for a lone component that it cannot hold, the frozen distribution."""
-        return conversions.to_scipy(self._plain())
+        return scipy.to_scipy(self._plain())
 
     def scipy_components(self) -> list[tuple[float, Any]]:
         """The weight and the frozen SciPy distribution of each component."""
-        return conversions.scipy_components(self._plain())
+        return scipy.scipy_components(self._plain())
 
     def to_sklearn(self) -> Any:
         """A fitted `GaussianMixture` with full covariances."""
-        return conversions.to_sklearn(self._plain())
+        return sklearn.to_sklearn(self._plain())
 
     @classmethod
     def from_scipy(cls, distributions: Any, weights: Iterable[float] | None = None) -> Self:
         """From a distribution, a `scipy.stats.Mixture`, or a list of distributions and their weights."""
-        return cls.model_validate(conversions.from_scipy(distributions, weights))
+        return cls.model_validate(scipy.from_scipy(distributions, weights))
 
     @classmethod
     def from_sklearn(cls, mixture: Any) -> Self:
         """From a fitted `GaussianMixture`."""
-        return cls.model_validate(conversions.from_sklearn(mixture))
+        return cls.model_validate(sklearn.from_sklearn(mixture))
 
 
 class FitResult(_Shown, responses.FitResult):
@@ -92,7 +93,7 @@ class FitResult(_Shown, responses.FitResult):
     def to_sklearn(self) -> Any:
         """A fitted `GaussianMixture`, of the fit's covariance type if scikit-learn has it."""
         fit = self._plain()
-        return conversions.to_sklearn(components.model_in(fit), fit)
+        return sklearn.to_sklearn(components.model_in(fit), fit)
 
 
 class NormalResult(FitResult, responses.NormalResult):
@@ -160,11 +161,13 @@ class Simulation(_Listed, responses.Simulation):
 class Evaluation(_Listed, responses.Evaluation):
     def to_frame(self) -> Any:
         """A pandas frame with a row per value; or, without data, per probability."""
-        if self.posteriors is None or self.labels is None:
-            return _frame([{"quantile": self.quantiles, "tail_mean": np.array(self.tail_means, float)}])
-        gap = [np.nan] * max(map(len, filter(None, self.posteriors)), default=0)
-        lists = {name: value for name, value in self if isinstance(value, list) and name not in ("columns", "warnings")}
-        lists["posteriors"] = [row or gap for row in self.posteriors]
+        lists = {name: cells for name in result_tables.PER_VALUE if (cells := getattr(self, name)) is not None}
+        if not lists:
+            return _frame([{"quantile": self.quantiles or [], "tail_mean": np.array(self.tail_means or [], float)}])
+        if self.posteriors is not None:
+            gap = [np.nan] * max(map(len, filter(None, self.posteriors)), default=0)
+            lists["posteriors"] = [row or gap for row in self.posteriors]
         arrays = {name: np.array(value, bool if name == "possible" else float) for name, value in lists.items()}
-        arrays["labels"] = np.nan_to_num(arrays["labels"], nan=-1).astype(int)
+        if self.labels is not None:
+            arrays["labels"] = np.nan_to_num(arrays["labels"], nan=-1).astype(int)
         return _frame(result_tables.evaluation_table(arrays, None))

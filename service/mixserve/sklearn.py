@@ -18,7 +18,8 @@ try:
 except ImportError as error:
     raise ImportError("mixserve.sklearn needs scikit-learn 1.6 or later: pip install 'mixserve[sklearn]'") from error
 
-from mixserve import conversions, core, results
+from mixserve import core, results
+from mixserve.conversions import sklearn as conversions
 from mixserve.core.evaluation import PerValue
 from mixserve.schemas.base import not_a_field
 from mixserve.schemas.requests import MixtureOptions
@@ -179,7 +180,7 @@ class MixtureModel(DensityMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(dict(core.evaluate(self._fit["model"], self._rows(X, reset=False), fields=[name]))[name])
 
     def _sklearn_type(self) -> str:
-        """It fixes the shapes of the matrices, which therefore never depend on what the fit chose."""
+        """The asked covariance type, by scikit-learn's name. It, not the fitted type, sets the matrices' shapes."""
         given = self.covariance_type or "full"
         return given if given in _OUR_TYPES else conversions.SKLEARN_TYPES.get(given, "full")
 

@@ -11,6 +11,7 @@ from sklearn.mixture import GaussianMixture
 from mixserve import core, summaries
 from mixserve.client import Client, InvalidRequest, Model
 from mixserve.core.families import FAMILIES
+from mixserve.results import Evaluation
 
 VALUES = [1, 2, 3, 11, 12, 13]
 ROWS = np.random.default_rng(2).normal([0, 5], [1, 2], (200, 2)) + np.repeat([[0], [9]], 100, axis=0)
@@ -121,3 +122,10 @@ def test_what_has_no_counterpart_is_refused():
     for convert in (mixed.to_scipy, mixed.to_sklearn, lambda: Model.from_scipy(stats.expon(loc=1))):
         with pytest.raises(ValueError, match=r"only|moved"):
             convert()
+
+
+def test_an_evaluation_of_some_fields_is_a_frame_of_those():
+    frame = Evaluation(log_density=[-1.5, None], log_likelihood=None).to_frame()
+    assert list(frame) == ["log_density"]
+    assert np.array_equal(frame["log_density"], [-1.5, np.nan], equal_nan=True)
+    assert Evaluation(labels=[1, 0]).to_frame().to_dict("list") == {"label": [1, 0]}

@@ -15,11 +15,13 @@ _BATCH_VALUES = 1 << 18
 _OTHER_COLUMNS = 25
 _SUMMARY = ("converged", "status", "iterations", "log_likelihood", "n", "n_parameters", "aic", "bic")
 _ONLY_IN_JSON = ("posteriors", "labels", "trace", "parameter_covariance")
-_PER_VALUE = ("possible", "log_density", "means", "cdf", "survival", "log_survival", "p_values")
+_ONE_COLUMN = ("possible", "log_density", "means", "cdf", "survival", "log_survival", "p_values")
+PER_VALUE = (*_ONE_COLUMN, "labels", "posteriors")
+"""The fields of an evaluation that have an item for each value."""
 
 
 def table_shape(result: Result) -> tuple[int, int]:
-    """About the rows and columns that its table is made from at once, without making it."""
+    """Estimates the rows and columns that the result's table holds in memory at once, without making it."""
     outcomes = [own.get("result", {}) for own in result.get("results", ())]
     rows, widths = len(outcomes) + len(result.get("parameters", ())), dict[str, int]()
     for fit in (result, result.get("best", {}), *result.get("runs", ()), *outcomes):
@@ -103,17 +105,15 @@ def evaluation_table(result: Result, probabilities: Any) -> Iterable[Columns]:
 
 
 def _value_batches(result: Result) -> Iterator[Columns]:
-    arrays: dict[str, Any] = {
-        name: own for name, own in result.items() if name in (*_PER_VALUE, "labels", "posteriors")
-    }
+    arrays: dict[str, Any] = {name: own for name, own in result.items() if name in PER_VALUE}
     if not arrays:
         raise InputError("This model has none of these fields, so the table would be empty. Ask for others.", "/fields")
     n, count = len(next(iter(arrays.values()))), arrays["posteriors"].shape[1] if "posteriors" in arrays else 0
-    step = max(_BATCH_VALUES // (count + len(_PER_VALUE)), 1)
+    step = max(_BATCH_VALUES // (count + len(_ONE_COLUMN)), 1)
 
     def batch(start: int) -> Columns:
         rows = slice(start, start + step)
-        columns = {name: _finite(arrays[name][rows]) for name in _PER_VALUE if name in arrays}
+        columns = {name: _finite(arrays[name][rows]) for name in _ONE_COLUMN if name in arrays}
         columns |= {name: [value] * min(step, n - start) for name, value in _tests(result).items()}
         columns |= {"label": np.ma.masked_less(arrays["labels"][rows], 0)} if "labels" in arrays else {}
         return columns | {f"posterior[{index}]": arrays["posteriors"][rows, index] for index in range(count)}
