@@ -25,9 +25,7 @@ from mixserve.limits import (
     fitted_shape,
     most_components,
 )
-from mixserve.loading import (
-    load,
-)
+from mixserve.loading import load
 from mixserve.problems import REFUSALS, problem_of
 from mixserve.schemas import requests
 from mixserve.schemas.base import LONGEST_LIST, Schema
@@ -36,7 +34,7 @@ from mixserve.schemas.data import Loaded
 from mixserve.settings import Settings
 
 _shared_options = lru_cache(16, typed=True)(FitOptions)
-"""A batch's items mostly have the same, which are then made and pickled once."""
+"""Most items of a batch have the same options, so they share one object, which is made and pickled once."""
 _OPTION_NAMES = frozenset(option.name for option in fields(FitOptions))
 
 
@@ -66,7 +64,7 @@ class PreparedFit:
 def prepare_fit(
     request: requests.MixtureRequest, settings: Settings, control: Control, components: Components = None
 ) -> PreparedFit:
-    loaded, options = load(request, control), options_of(request, settings)
+    loaded, options = load(request, control), fit_options(request, settings)
     if (families := getattr(request, "families", None)) is not None:
         if request.components is not None or components is not None:
             raise InputError("Give components for a mixture, or families to compare, but not both.", "/families")
@@ -93,7 +91,7 @@ def _given_fields(part: Schema) -> dict[str, Any]:
     return {name: getattr(part, name) for name in part.model_fields_set}
 
 
-def options_of(request: requests.RunOptions, settings: Settings) -> FitOptions:
+def fit_options(request: requests.RunOptions, settings: Settings) -> FitOptions:
     values = vars(request)
     given = {name: values[name] for name in request.model_fields_set & _OPTION_NAMES if values[name] is not None}
     given.setdefault("time_limit", min(request.time_limit, settings.max_time_limit))
@@ -104,6 +102,20 @@ def options_of(request: requests.RunOptions, settings: Settings) -> FitOptions:
             raise InputError(f"A fit answers up to {LONGEST_LIST} {name}. For more, use /evaluate.", f"/{name}")
         given[name] = tuple(given[name].tolist())
     return FitOptions(**given) if "include" in given else _shared_options(**given)
+
+
+def _prepare_item(
+    given: Any, defaults: dict[str, Any], common: Components, settings: Settings, control: Control
+) -> PreparedFit:
+    """`common` are the default components. An item's own components or families replace the defaults of both."""
+    if isinstance(given, SpoiledItem):
+        raise given.error
+    if isinstance(given, dict):
+        if given.get("components") is not None or given.get("families") is not None:
+            defaults, common = defaults | {"families": None}, None
+        given = defaults | given
+    item = requests.BatchItem.model_validate(given)
+    return prepare_fit(item, settings, control, None if "components" in item.model_fields_set else common)
 
 
 def read_items(
@@ -118,18 +130,10 @@ def read_items(
     for index, item in enumerate(request.items):
         control.check()
         given = _given_fields(item) if isinstance(item, Schema) else item
-        is_object = isinstance(given, dict)
-        name = given.get("id") if is_object else getattr(given, "id", None)
+        name = given.get("id") if isinstance(given, dict) else getattr(given, "id", None)
         outcomes.append({"id": name if requests.is_identifier(name) else index})
         try:
-            if isinstance(given, SpoiledItem):
-                raise given.error
-            # An item that says what to fit, in either way, overrides both ways in the defaults.
-            names_own = is_object and any(given.get(name) is not None for name in ("components", "families"))
-            inherited = {name: value for name, value in defaults.items() if name != "families" or not names_own}
-            own = requests.BatchItem.model_validate(inherited | given if is_object else given)
-            has_own = names_own or "components" in own.model_fields_set
-            fits[index] = prepare_fit(own, settings, control, None if has_own else common)
+            fits[index] = _prepare_item(given, defaults, common, settings, control)
         except REFUSALS as error:
             outcomes[index]["problem"] = problem_of(error, f"/items/{index}")
     return outcomes, fits

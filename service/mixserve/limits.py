@@ -1,6 +1,6 @@
 """The size limits of a request, checked before its work starts, and the memory that the work will take."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from pydantic import ByteSize
@@ -9,12 +9,14 @@ from mixserve.core import policy
 from mixserve.core.data import Data
 from mixserve.core.data.design import Classes, Design, Regression
 from mixserve.core.errors import InputError
+from mixserve.core.evaluation import PER_VALUE
 from mixserve.core.inference.standard_errors import MOST_PARAMETERS
 from mixserve.core.model.entries import DEFAULT_COUNTS, Components
 from mixserve.core.options import FitOptions
 from mixserve.core.simulation import chunk_rows
 from mixserve.core.tables.models import design_of, kind_of
 from mixserve.formats.errors import TooLarge
+from mixserve.schemas.requests import EvaluateRequest
 from mixserve.settings import Settings, variable
 
 _DEFAULT_MAX_COUNT = DEFAULT_COUNTS[-1]
@@ -22,16 +24,15 @@ _RESULT_BYTES = 4000
 """A fit result as Python objects, without its parameters."""
 _TEST_BYTES, _REPLICATE_ROWS = 40_000_000, 20_000
 """A test's chunk of the data, with its sample of how they were recorded; and the most rows in a replicate."""
-_STAND_IN_BYTES, _STAND_IN_ROWS = 140_000_000, 1 << 17
-"""The most that the points behind `p_values` take, unless many components each need their least; and their number."""
+_P_VALUE_BYTES, _P_VALUE_ROWS = 140_000_000, 1 << 17
+"""The memory and the number of the points that `p_values` are estimated from. Very many components need more."""
 _CANDIDATES, _ANSWER_VALUES = 20, 6
-"""In a ranking of families; and the numbers that answer one probability."""
+"""The families in a ranking; and the numbers in the answer for one probability."""
 _UNCOUNTED_COORDINATES, _UNCOUNTED_BYTES = 500, 5000
-"""A choice reserves for its large candidates as it goes. The others are of at most that size, and six diagonal types
-of them keep so much for each coordinate."""
+"""A choice of models reserves memory for a large candidate when it reaches it. Small ones are reserved here: the most
+coordinates that they have, and the bytes for each, over the six diagonal covariance types."""
 _TRIALS_BYTES = 300_000_000
-"""A search keeps each trial's start and end, and a regrouping has two searches. Where these are so large, its
-budget of work allows only a few."""
+"""The most that the starts and ends of a search's trials take. Its budget of work allows large models few trials."""
 _DATA_COPIES = 6
 """As given, by column, sorted or grouped by gaps, the weights of ties, and what making these takes."""
 _MOST_COLUMNS = 100_000
@@ -40,6 +41,8 @@ _COLUMN_BYTES, _CELL_BYTES, _FOOTER_BYTES = 7000, 250, 1500
 """In a table. The last is what Parquet keeps of each column of each piece, until the end."""
 _STREAM_BYTES = 16_000_000
 """The draws that one thread makes ahead of a reader, and their text."""
+_FIGURE_BYTES, _CURVE_BYTES = 15_000_000, 1_000_000
+"""A figure, and each component in it."""
 
 
 def check_limit(amount: float, settings: Settings, setting: str, what: str, pointer: str) -> None:
@@ -57,7 +60,7 @@ def check_memory(size: float, most: float) -> None:
 
 
 def default_components(settings: Settings, design: Design | None = None) -> Components:
-    """`data` alone is a whole request, however low the limit."""
+    """The default choice of counts, cut to the server's limit so that `data` alone is never refused."""
     most, family = settings.max_components, kind_of(design).default_family if design else "normal"
     return None if most >= _DEFAULT_MAX_COUNT else [{"family": family, "min_count": 1, "max_count": most}]
 
@@ -71,7 +74,7 @@ def shape_of(data: Data) -> tuple[int, int]:
 
 
 def fitted_shape(data: Data) -> tuple[int, int]:
-    """As `shape_of`. A class holds a number for each level, where a normal holds one for each pair of columns."""
+    """As `shape_of`, but a regression's dimensions are its terms and its outcome, not its stored columns."""
     n, d = shape_of(data)
     return n, data.design.dimensions if isinstance(data.design, Regression) else d
 
@@ -159,7 +162,7 @@ def check_fit(
     check_response(per_observation + listed, settings, "/include")
     working = 8 * (_DATA_COPIES * n * d + settings.threads * count * _component_numbers(d, design))
     searched = min(n, 2 * (policy.MOST_TABLE_SAMPLE if design else policy.MOST_SAMPLE))
-    working += n * row_bytes(data, options.resolution) + 8 * 4 * searched * (d + 8 * settings.threads)
+    working += n * _row_bytes(data, options.resolution) + 8 * 4 * searched * (d + 8 * settings.threads)
     if not design:
         working += min(16 * count * d * d * (2 * policy.LARGEST_ROUND + policy.KEPT_OPTIMA), _TRIALS_BYTES)
     if d > 1 and not design and options.covariance_type in (None, "auto"):
@@ -177,7 +180,7 @@ def check_fit(
     return FitSize(working, _RESULT_BYTES + 8 * per_observation + 32 * listed, per_observation + listed)
 
 
-def row_bytes(data: Data | None, resolution: float | None) -> int:
+def _row_bytes(data: Data | None, resolution: float | None) -> int:
     """What an observation takes beyond a plain value. Intervals are copied as they are cut, parted and sorted."""
     data = data or Data()
     has_intervals = data.lower is not None or data.upper is not None or bool(resolution)
@@ -197,7 +200,7 @@ def draw_bytes(n: int, dimensions: int, settings: Settings) -> int:
 
 
 def check_table(rows: int, columns: int) -> int:
-    """The bytes that it takes to write."""
+    """Refuses an answer with too many columns, and returns the bytes that writing it as a table takes."""
     if columns > _MOST_COLUMNS:
         detail = f"As a table this answer has about {columns:,} columns, and the limit is {_MOST_COLUMNS:,}."
         raise InputError(f"{detail} Accept JSON.")
@@ -217,12 +220,20 @@ def check_ranking(data: Data, options: FitOptions, settings: Settings) -> FitSiz
     return FitSize(working + 8 * 8 * shape[0], result + _CANDIDATES * _RESULT_BYTES, values + 10 * _CANDIDATES)
 
 
-def check_scoring(
-    shape: tuple[int, int], count: int, include: Collection[str], is_truncated: bool, settings: Settings
-) -> int:
-    """The bytes that `/evaluate` takes for these, beyond its plain answers."""
-    n, d = shape
-    size = 8 * 24 * n * is_truncated + _test_bytes(shape, count, settings) * ("goodness_of_fit" in include)
-    if "p_values" in include:
-        size += 8 * 6 * n + max(min(8 * _STAND_IN_ROWS * (4 * d + 8), _STAND_IN_BYTES), 8 * 4 * 1024 * count * d)
+def check_evaluation(request: EvaluateRequest, shape: tuple[int, int], count: int, settings: Settings) -> int:
+    """Refuses an answer that is too long, and returns the bytes that scoring the data takes."""
+    (n, d), fields, is_truncated = shape, request.fields or PER_VALUE, bool(request.truncation)
+    quantile_values = 0 if request.probabilities is None else 2 * len(request.probabilities)
+    check_response(n * (count * ("posteriors" in fields) + min(len(fields), 6)) + quantile_values, settings, "/data")
+    held = n * (count * (is_truncated or "posteriors" in fields) + 6 + 4 * d)
+    size = 9 * (held + 13 * quantile_values) + 8 * 24 * n * is_truncated
+    if "goodness_of_fit" in request.include:
+        size += _test_bytes(shape, count, settings)
+    if "p_values" in request.include:
+        size += 8 * 6 * n + max(min(8 * _P_VALUE_ROWS * (4 * d + 8), _P_VALUE_BYTES), 8 * 4 * 1024 * count * d)
     return size
+
+
+def plot_bytes(data: Data, count: int, resolution: float | None) -> int:
+    n, d = shape_of(data)
+    return _FIGURE_BYTES + count * _CURVE_BYTES + n * (8 * (2 * d + 16 + 16 * (d == 1)) + _row_bytes(data, resolution))

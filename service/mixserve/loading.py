@@ -63,7 +63,7 @@ def _with_lists(loaded: Loaded, request: DataFields, intervals: Intervals | None
 
 
 def with_source(result: Any, loaded: Loaded) -> dict[str, Any]:
-    """With the table's columns and what its reader had to say."""
+    """The result, with the names of the table's columns and its reader's warnings."""
     if not loaded.columns:
         return dict(result)
     named = {**result, "columns": loaded.columns, "warnings": [*loaded.warnings, *result.get("warnings", ())]}
@@ -71,7 +71,7 @@ def with_source(result: Any, loaded: Loaded) -> dict[str, Any]:
 
 
 def with_named_model(result: Any, loaded: Loaded) -> dict[str, Any]:
-    """Where there are dimensions to tell apart, and names that do so. One column gives the model of its numbers."""
+    """The result, with the columns' names in its model if there are several and they all differ."""
     names = loaded.data.columns or ()
     if "model" not in result or "columns" in result["model"] or not 1 < len(names) == len(set(names)):
         return dict(result)
@@ -93,6 +93,7 @@ def in_order_of(model: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
 
 
 def by_line(error: InputError, loaded: Loaded | None) -> InputError:
+    """The error, with the table's line in place of each index of an observation."""
     if not (loaded and (place := loaded.place)):
         return error
     detail = with_places(error.detail, place)

@@ -8,26 +8,26 @@ from typing import Any
 import numpy as np
 
 from mixserve import core, plots
-from mixserve.arguments import checked_model, components_of, families_of, options_of, plain, prepare_fit, read_items
+from mixserve.arguments import checked_model, components_of, families_of, fit_options, plain, prepare_fit, read_items
 from mixserve.backends import batches
 from mixserve.core.control import Control
 from mixserve.core.data import Data
 from mixserve.core.errors import InputError
 from mixserve.core.evaluation import PER_VALUE
-from mixserve.core.families import FAMILIES
 from mixserve.core.results import Result
 from mixserve.core.studies import RANDOM_STARTS
 from mixserve.core.tables.models import design_of
+from mixserve.formats.result_tables import Columns, simulation_table
 from mixserve.limits import (
+    check_evaluation,
     check_fit,
     check_limit,
     check_ranking,
     check_response,
-    check_scoring,
     draw_bytes,
     model_bytes,
     most_components,
-    row_bytes,
+    plot_bytes,
     shape_of,
 )
 from mixserve.loading import (
@@ -48,8 +48,6 @@ from mixserve.settings import Settings
 
 _DRAWN_CELL_BYTES = 64
 """A cell of a drawn table, its copy and its text."""
-_FIGURE_BYTES, _CURVE_BYTES = 15_000_000, 1_000_000
-"""A figure, and each component in it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +61,7 @@ class Context:
 def fit_normal(request: requests.NormalRequest, context: Context) -> Result:
     if isinstance(request.data, Dataset):
         return _fit_dataset(request, request.data, 1, core.fit_normal, context)
-    loaded, options = load(request, context.control), options_of(request, context.settings)
+    loaded, options = load(request, context.control), fit_options(request, context.settings)
     context.reserve(check_fit(shape_of(loaded.data), 1, options, context.settings, data=loaded.data).total_bytes)
     with naming_lines(loaded):
         return with_source(core.fit_normal(loaded.data, options, context.control), loaded)
@@ -89,7 +87,7 @@ def fit_distribution(request: requests.DistributionRequest, context: Context) ->
     run = partial(core.fit_distribution, families=families_of(request.families))
     if isinstance(request.data, Dataset):
         return _fit_dataset(request, request.data, 1, run, context)
-    loaded, options = load(request, context.control), options_of(request, context.settings)
+    loaded, options = load(request, context.control), fit_options(request, context.settings)
     context.reserve(check_ranking(loaded.data, options, context.settings).total_bytes)
     with naming_lines(loaded):
         return with_source(run(loaded.data, options=options, control=context.control), loaded)
@@ -122,7 +120,7 @@ def _rows_to_draw(request: requests.CovariateRows, context: Context) -> tuple[Lo
 
 def _drawn_table(request: requests.SimulateRequest, seed: int, context: Context) -> Result:
     """JSON has a table by columns, so all its rows are drawn before any is sent."""
-    chunks, dimensions = simulate_chunks(request, seed, context), checked_model(request.model, context.settings)[2]
+    chunks, dimensions = _drawn_chunks(request, seed, context), checked_model(request.model, context.settings)[2]
     context.reserve(_DRAWN_CELL_BYTES * _rows_to_draw(request, context)[1] * (dimensions + 2))
     drawn = []
     for chunk in chunks:
@@ -134,7 +132,7 @@ def _drawn_table(request: requests.SimulateRequest, seed: int, context: Context)
     return {"seed": seed, "data": {"table": table}, **labels}
 
 
-def simulate_chunks(request: requests.SimulateRequest, seed: int, context: Context) -> Iterator[Result]:
+def _drawn_chunks(request: requests.SimulateRequest, seed: int, context: Context) -> Iterator[Result]:
     model, count, dimensions = checked_model(request.model, context.settings)
     loaded, n = _rows_to_draw(request, context)
     check_limit(n, context.settings, "max_draws", "draws", "/n")
@@ -157,10 +155,15 @@ def simulate(request: requests.SimulateRequest, context: Context) -> Result:
     seed = seed_of(request)
     if request.data or design_of(plain(request.model)):
         return _drawn_table(request, seed, context)
-    result: Result = {"seed": seed, "data": (chunk["data"] for chunk in simulate_chunks(request, seed, context))}
+    result: Result = {"seed": seed, "data": (chunk["data"] for chunk in _drawn_chunks(request, seed, context))}
     if request.include:
-        result["labels"] = (chunk["labels"] for chunk in simulate_chunks(request, seed, context))
+        result["labels"] = (chunk["labels"] for chunk in _drawn_chunks(request, seed, context))
     return result
+
+
+def simulate_columns(request: requests.SimulateRequest, seed: int, context: Context) -> Iterator[Columns]:
+    """The same draws, in the batches that `write_table` takes."""
+    return simulation_table(_drawn_chunks(request, seed, context), request.model.columns, bool(request.include))
 
 
 def seed_of(request: requests.SimulateRequest) -> int:
@@ -172,25 +175,17 @@ def evaluate(request: requests.EvaluateRequest, context: Context) -> Result:
     model, count, width = checked_model(request.model, settings)
     has_data = request.data is not None or request.sample_weights is not None
     loaded, window = load(request, context.control) if has_data else None, request.truncation
-    n, dimensions = shape_of(loaded.data) if loaded else (0, 1)
     more: dict[str, Any] = {"window": (window.lower, window.upper), "closed": window.closed} if window else {}
     if "time_limit" in request.model_fields_set:
         check_limit(request.time_limit, settings, "max_time_limit", "seconds", "/time_limit")
     more |= {
         "include": request.include,
-        "fields": (fields := request.fields or PER_VALUE),
+        "fields": request.fields or PER_VALUE,
         "seed": request.seed,
         "time_limit": min(request.time_limit, settings.max_time_limit),
     }
-    values = n * (count * ("posteriors" in fields) + min(len(fields), 6))
-    at_levels = 0 if request.probabilities is None else 2 * len(request.probabilities)
-    check_response(values + at_levels, settings, "/data")
-    held = n * (count * bool(window or "posteriors" in fields) + 6 + 4 * dimensions)
-    context.reserve(
-        9 * (held + 13 * at_levels)
-        + model_bytes(count, width, settings)
-        + check_scoring((n, dimensions), count, request.include, bool(window), settings)
-    )
+    scoring_bytes = check_evaluation(request, shape_of(loaded.data if loaded else Data()), count, settings)
+    context.reserve(scoring_bytes + model_bytes(count, width, settings))
     data = loaded.data if loaded else None
     with naming_lines(loaded):
         result = core.evaluate(model, data, request.probabilities, request.resolution, context.control, **more)
@@ -203,15 +198,9 @@ def plot(request: PlotRequest, format: plots.Format, context: Context) -> bytes:
     if request.reference:
         reference = in_order_of(model, checked_model(request.reference, context.settings, "/reference")[0])
     data = loaded.data if (loaded := load_if_given(request, context.control)) else None
-    n, dimensions = shape_of(data) if data else (0, 1)
     others = (request.reference, *(request.alternatives or ()))
     count += sum(len(other.components) for other in others if other)
-    context.reserve(
-        _FIGURE_BYTES
-        + count * _CURVE_BYTES
-        + model_bytes(count, width, context.settings)
-        + n * (8 * (2 * dimensions + 16 + 16 * (dimensions == 1)) + row_bytes(data, request.resolution))
-    )
+    context.reserve(plot_bytes(data or Data(), count, request.resolution) + model_bytes(count, width, context.settings))
     looks = {
         name: getattr(request, name) for name in ("axis_labels", "dimensions", "resolution", "scale", "width", "band")
     }
@@ -235,7 +224,7 @@ def describe_data(request: requests.DescribeRequest, context: Context) -> Result
 
 def study_sensitivity(request: requests.SensitivityRequest, context: Context) -> Result:
     settings = context.settings
-    fit = prepare_fit(request, context.settings, context.control)
+    fit = prepare_fit(request, settings, context.control)
     starts = None if request.starts is None else [[plain(entry) for entry in start] for start in request.starts]
     for index, start in enumerate(starts or ()):
         check_limit(most_components(start), settings, "max_components", "components", f"/starts/{index}")
@@ -257,7 +246,7 @@ def study_sensitivity(request: requests.SensitivityRequest, context: Context) ->
 
 def study_recovery(request: requests.RecoveryRequest, context: Context) -> Result:
     settings = context.settings
-    options = options_of(request, settings)
+    options = fit_options(request, settings)
     model, count, dimensions = checked_model(request.model, settings)
     check_limit(request.replicates, settings, "max_replicates", "replicates", "/replicates")
     loaded, n = _rows_to_draw(request, context)
@@ -270,26 +259,6 @@ def study_recovery(request: requests.RecoveryRequest, context: Context) -> Resul
         return core.study_recovery(model, n, request.replicates, request.seed, options, context.control, covariates)
 
 
-def families() -> Result:
-    return {
-        "families": [
-            {name: getattr(family, name) for name in ("name", "description", "support", "discrete")}
-            | {
-                "parameters": [
-                    {name: getattr(parameter, name) for name in ("name", "description", "example", "given")}
-                    | {"domain": parameter.domain.value}
-                    | ({} if parameter.default is None else {"default": parameter.default})
-                    for parameter in (
-                        *family.parameters,
-                        *(given.parameters[-1] for given, _ in family.optional.values()),
-                    )
-                ]
-            }
-            for family in FAMILIES.values()
-        ]
-    }
-
-
 def _fit_dataset(
     request: requests.NormalRequest | requests.MixtureRequest | requests.DistributionRequest,
     given: Dataset,
@@ -299,7 +268,7 @@ def _fit_dataset(
 ) -> Result:
     from mixserve.backends.datasets import open_dataset  # it loads PyArrow
 
-    settings, options = context.settings, options_of(request, context.settings)
+    settings, options = context.settings, fit_options(request, context.settings)
     with open_dataset(given, request.truncation, settings, context.control) as dataset:
         context.reserve(
             dataset.nbytes + check_fit(dataset.working_shape, count, options, settings, dataset.design).total_bytes

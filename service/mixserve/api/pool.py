@@ -10,10 +10,10 @@ import os
 import pickle
 import socket
 import struct
-import subprocess
 import time
 from collections import deque
 from contextlib import suppress
+from subprocess import DEVNULL, PIPE, Popen
 from typing import Any, NamedTuple, cast
 
 from mixserve.api.admission import QUICK_SECONDS, SMALL_MEMORY, Admission, Job, give_way
@@ -36,9 +36,9 @@ _CROWD, _CROWD_SECONDS = 10, 0.5
 _GROWTH = 4
 """The most workers for each that is ready, so that a short burst starts only a few."""
 _MOST_WAITING = 2
-"""For a worker, so that it has its next errand at once. Any more are better off on threads."""
+"""The errands that may queue, so that a worker has its next one at once. Any more are better off on threads."""
 _GAP = 3
-"""Lone requests in a row that are only a gap in a crowd. Later ones stay in the server, which spares them a hop."""
+"""Up to so many lone requests in a row still go to a worker. Later ones stay in the server, which is quicker."""
 _SPARED = 20
 """The requests that stay on threads after one has outstayed a worker, so that a run of long ones loses little."""
 _STOP_SECONDS = 5
@@ -65,12 +65,8 @@ class _Worker(asyncio.Protocol):
         with theirs:
             # In a group of its own, it is spared the Ctrl-C that asks the server to finish its work.
             command = child_python("mixserve.api.worker", str(theirs.fileno()))
-            pipes: dict[str, Any] = {
-                "stdin": subprocess.PIPE,
-                "stdout": subprocess.DEVNULL,
-                "stderr": subprocess.DEVNULL,
-            }
-            self.process = subprocess.Popen(**command, **pipes, bufsize=0, pass_fds=[theirs.fileno()], process_group=0)
+            pipes: dict[str, Any] = {"stdin": PIPE, "stdout": DEVNULL, "stderr": DEVNULL}
+            self.process = Popen(**command, **pipes, bufsize=0, pass_fds=[theirs.fileno()], process_group=0)
         give_way(self.process.pid)
         self._connecting = pool.loop.create_task(pool.loop.create_connection(lambda: self, sock=ours))
 
@@ -89,10 +85,8 @@ class _Worker(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._received += data
-        if (
-            len(self._received) < NUMBER.size
-            or len(self._received) < NUMBER.size + NUMBER.unpack_from(self._received)[0]
-        ):
+        arrived = len(self._received) - NUMBER.size
+        if arrived < 0 or arrived < NUMBER.unpack_from(self._received)[0]:
             return
         seconds, reply = pickle.loads(self._received[NUMBER.size :])
         self._received.clear()

@@ -61,13 +61,10 @@ class Local:
         if media_type == JSON:  # as fits always are, since their status is needed
             return write_json(operation(request, context))
         if route == "simulate":
-            chunks = operations.simulate_chunks(request, operations.seed_of(request), context)
-            return write_table(
-                result_tables.simulation_table(chunks, request.model.columns, bool(request.include)), media_type
-            )
-        return write_table(
-            result_tables.evaluation_table(operation(request, context), request.probabilities), media_type
-        )
+            batches: Iterable[Any] = operations.simulate_columns(request, operations.seed_of(request), context)
+        else:
+            batches = result_tables.evaluation_table(operation(request, context), request.probabilities)
+        return write_table(batches, media_type)
 
     def _interrupt(self, *_: object) -> None:
         """The other threads must stop too, or the exit would wait for them."""

@@ -1,19 +1,35 @@
 """Probes, metrics and the list of families. They answer on the event loop, whatever the queues hold."""
 
+from typing import Any
+
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from mixserve import __version__, operations
+from mixserve import __version__
 from mixserve.api.answers import json_response
+from mixserve.core.components.family import Family
+from mixserve.core.families import FAMILIES
 from mixserve.problems import Unavailable
 
 router = APIRouter()
 
 
+def _described(family: Family) -> dict[str, Any]:
+    optional = [variant.parameters[-1] for variant, _ in family.optional.values()]
+    parameters = [
+        {name: getattr(parameter, name) for name in ("name", "description", "example", "given")}
+        | {"domain": parameter.domain.value}
+        | ({} if parameter.default is None else {"default": parameter.default})
+        for parameter in (*family.parameters, *optional)
+    ]
+    facts = {name: getattr(family, name) for name in ("name", "description", "support", "discrete")}
+    return facts | {"parameters": parameters}
+
+
 @router.get("/families", tags=["model"], operation_id="list_families", summary="List the families")
 async def list_families() -> Response:
     """Every family of distributions, with its support and parameters."""
-    return json_response(operations.families())
+    return json_response({"families": [_described(family) for family in FAMILIES.values()]})
 
 
 @router.get("/health/live", tags=["operations"], operation_id="health_live", summary="Is the process alive?")

@@ -102,10 +102,7 @@ def simulate(request: requests.SimulateRequest, call: Call) -> Answer:
     if call.media_type == JSON:
         parts = write_json(operations.simulate(request.model_copy(update={"seed": seed}), call.context))
     else:
-        chunks = operations.simulate_chunks(request, seed, call.context)
-        parts = write_table(
-            result_tables.simulation_table(chunks, request.model.columns, bool(request.include)), call.media_type
-        )
+        parts = write_table(operations.simulate_columns(request, seed, call.context), call.media_type)
     return Answer(parts, call.media_type, {"mixserve-seed": str(seed)})
 
 
