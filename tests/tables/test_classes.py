@@ -11,6 +11,7 @@ from pytest import approx
 from scipy import optimize, special, stats
 
 from benchmarks import generated_tables
+from tests.core.reference import codes
 
 TWINS = {
     "normal": lambda p: stats.norm(p["mean"], p["variance"] ** 0.5).logpdf,
@@ -48,10 +49,6 @@ def patients(n=600, seed=0):
         "ward": np.where(rng.random(n) < 0.1, None, ward).tolist(),
         "smoker": (rng.random(n) < 0.2 + 0.5 * ill).tolist(),
     }
-
-
-def codes(result):
-    return [warning["code"] for warning in result["warnings"]]
 
 
 def test_auto_finds_the_families_the_count_and_the_likelihood(fit):

@@ -9,6 +9,7 @@ from pytest import approx
 from scipy import special, stats
 
 from benchmarks import generated_tables
+from tests.core.reference import codes
 
 RANDOM = np.random.default_rng(3)
 N = 400
@@ -30,10 +31,6 @@ BOTH = {"covariates": ["x", "arm"]}
 
 def of(family, count=1, **more):
     return [{"family": family, "count": count, **more}]
-
-
-def codes(result):
-    return [warning["code"] for warning in result["warnings"]]
 
 
 @pytest.fixture

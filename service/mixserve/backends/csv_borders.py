@@ -4,14 +4,12 @@ import re
 from collections.abc import Callable, Iterator
 
 from mixserve.backends.storage import StoredFile
-from mixserve.formats.csv_layout import HEAD_BYTES, Layout
+from mixserve.formats.csv_layout import HEAD_BYTES, HEAD_LINES, Layout
 from mixserve.formats.csv_reader import count_lines, whole_rows
 
 WINDOW_BYTES = 1 << 18
 """Looked at before each border. It is twice the longest cell that Python's reader takes, so none can span it."""
 _GLANCE_BYTES = 1 << 14
-_HEAD_LINES = 500
-"""The layout is found from no more."""
 _BLOCK_BYTES = 1 << 23
 _BLANK = b' \t\r\n",;|'
 
@@ -24,7 +22,7 @@ def read_span(file: StoredFile, span: range) -> bytes:
 def read_head(file: StoredFile) -> bytes:
     """Enough to find the layout."""
     head = file.read(_GLANCE_BYTES)
-    while count_lines(head) <= _HEAD_LINES and (more := file.read(min(len(head), HEAD_BYTES - len(head)))):
+    while count_lines(head) <= HEAD_LINES and (more := file.read(min(len(head), HEAD_BYTES - len(head)))):
         head += more
     return head
 

@@ -22,7 +22,7 @@ from mixserve.core.data.design import Design
 from mixserve.core.data.levels import joined
 from mixserve.core.errors import InputError
 from mixserve.core.partitions import Partition
-from mixserve.formats.table import Roles, fold, listing, quote
+from mixserve.formats.table import Roles, fold, left_out_notice, listing, quote
 from mixserve.problems import Unavailable
 from mixserve.schemas.data import Dataset, Truncation
 from mixserve.settings import Settings
@@ -145,15 +145,13 @@ def _empty_files(files: list[File]) -> Warnings:
 
 
 def _unused_partitions(pieces: list[Piece], roles: Roles, pattern: str) -> Warnings:
-    """Not those whose one value the pattern spells out."""
+    """Warns of partition columns that are not fitted, unless the pattern picks one value of them."""
     if roles.columns or roles.upper or roles.covariates or isinstance(roles.column_families, dict):
         return []
     spelt = [key for key, value in partition_values(f"{pattern}/").items() if not has_magic(value)]
     known = set(map(fold, [*roles.names(), *spelt]))
     keys = dict.fromkeys(key for piece in pieces for key in piece.partition_values)
-    unused = [f"{quote(key)} (a partition column)" for key in keys if fold(key) not in known]
-    message = f"Left out: {listing(unused)}. Name the columns to fit with `columns`."
-    return [{"code": "columns_left_out", "message": message}] if unused else []
+    return left_out_notice([f"{quote(key)} (a partition column)" for key in keys if fold(key) not in known])
 
 
 def _truncation(given: Truncation | None, roles: Roles) -> dict[str, float]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from mixserve.core.errors import InputError
 from mixserve.formats.table import DESIGN_ROLES, LABEL_ROLES, NUMBER_ROLES, Roles, Table, fold, quote
+from mixserve.limits import shape_of
 
 _MISSING = "__HIVE_DEFAULT_PARTITION__"
 _ROLES = ("sample_weights", "truncation_lower", "truncation_upper", "known_labels")
@@ -41,7 +42,7 @@ def read_with(values: Mapping[str, str], roles: Roles, read: Callable[[Roles], T
     unnamed: dict[str, Any] = dict.fromkeys(taken)
     table = read(replace(roles, columns=stored, **unnamed))
     data, columns = table.data, list(table.columns)
-    rows = next(len(array) for array in (data.values, data.lower) if array is not None)
+    rows = shape_of(data)[0]
     parts: dict[str, Any] = {role: np.full(rows, _number(key, values[key])) for role, key in taken.items()}
     if roles.columns and stored != list(roles.columns):
         if data.design:

@@ -17,7 +17,7 @@ from mixserve.formats.assembly import assemble
 from mixserve.formats.csv_layout import Layout, find_layout
 from mixserve.formats.csv_reader import read_rows
 from mixserve.formats.errors import NoRows, TooLarge, Unreadable
-from mixserve.formats.table import Roles, Table, fold, listing, quote
+from mixserve.formats.table import Roles, Table, quote_all, same_names
 from mixserve.formats.typed_reader import ParquetSource, reading
 
 VALUES_PER_PIECE = 1 << 20
@@ -107,10 +107,10 @@ class Reader:
             table = read_with(piece.partition_values, roles, partial(self._read, piece))
             if columns is None or roles.columns or roles.upper or table.columns == columns:
                 return table
-            if sorted(map(fold, table.columns)) != sorted(map(fold, columns)):
+            if not same_names(table.columns, columns):
                 raise InputError(
-                    f"Its numeric columns here are {listing([quote(name) for name in table.columns])}, but the data "
-                    f"set begins with {listing([quote(name) for name in columns])}. Name the `columns` to fit.",
+                    f"Its numeric columns here are {quote_all(table.columns)}, but the data "
+                    f"set begins with {quote_all(columns)}. Name the `columns` to fit.",
                     "/columns",
                 )
             in_order = replace(roles, columns=columns)

@@ -18,7 +18,7 @@ from mixserve.core.arrays import Floats
 from mixserve.core.data.design import Regression
 from mixserve.core.tables.models import design_of
 from mixserve.formats.json_writer import JSON
-from mixserve.formats.table import DESIGN_ROLES, LABEL_ROLES, NUMBER_ROLES, PLAIN_ARRAYS, fold, listing, quote
+from mixserve.formats.table import DESIGN_ROLES, LABEL_ROLES, NUMBER_ROLES, PLAIN_ARRAYS, fold, quote, quote_all
 from mixserve.option_kinds import options_of
 from mixserve.schemas.data import GroupRoles
 from mixserve.schemas.requests import MixtureRequest
@@ -211,7 +211,7 @@ def _frame_upload(frame: Any, fields: dict[str, Any]) -> Upload:
     lists = [[one] if isinstance(one, str) else one for one in given if isinstance(one, str | list)]
     named = {fold(str(name)): str(name) for one in lists for name in one}
     if absent := sorted(named.keys() - set(map(fold, names))):
-        known = listing([quote(name) for name in names])
+        known = quote_all(names)
         raise InvalidRequest(f"The frame has no column {quote(named[absent[0]])}. Its columns are {known}.")
     is_chosen = "columns" in fields or "upper" in fields or isinstance(families, dict)
     kept = [index for index, name in enumerate(names) if fold(name) in named.keys() | optional or not is_chosen]

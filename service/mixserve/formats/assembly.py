@@ -6,9 +6,10 @@ from mixserve.core.control import Control
 from mixserve.core.data.design import Classes
 from mixserve.core.errors import InputError
 from mixserve.formats.class_columns import assemble_classes
-from mixserve.formats.columns import assemble_numbers, check_roles
+from mixserve.formats.columns import check_roles
 from mixserve.formats.covariates import assemble_regression
 from mixserve.formats.mixed_table import MixedTable
+from mixserve.formats.number_columns import assemble_numbers
 from mixserve.formats.table import Roles, Table
 from mixserve.formats.typed_table import Source
 

@@ -11,10 +11,10 @@ from mixserve.core.arrays import Floats
 from mixserve.core.data.design import CATEGORICAL, Classes, Column
 from mixserve.core.data.fences import fences
 from mixserve.core.errors import InputError
-from mixserve.formats.columns import free_columns
+from mixserve.formats.columns import NAMES_THE_ROWS, free_columns, stand_in_advice
 from mixserve.formats.likely_roles import identifiers_among
 from mixserve.formats.mixed_table import MixedTable
-from mixserve.formats.table import Table, fold, listing, quote
+from mixserve.formats.table import Table, quote, same_names
 
 _POINTER = "/column_families"
 
@@ -57,9 +57,9 @@ def _named(table: MixedTable) -> dict[int, Column] | None:
     """By their places in the table; without a family where it is to be chosen. None if no column is named."""
     roles, names, picked = table.roles, table.names, table.roles.of("columns")
     if isinstance(known := roles.design, Classes):
-        stand_in = len(picked) == len(known.names) and sorted(map(fold, picked)) != sorted(map(fold, known.names))
-        mend = f" The model was fitted to {listing([*map(quote, known.names)])}: name their stand-ins with `columns`."
-        return dict(zip(names.each(picked if stand_in else known.names, "columns", mend), known.columns, strict=True))
+        stand_in = len(picked) == len(known.names) and not same_names(picked, known.names)
+        places = names.each(picked if stand_in else known.names, "columns", stand_in_advice(known.names))
+        return dict(zip(places, known.columns, strict=True))
     families = roles.column_families if isinstance(roles.column_families, Mapping) else {}
     asked = dict(zip(names.each(list(families), "column_families"), families.values(), strict=True))
     asked = dict.fromkeys(names.each(picked, "columns"), "auto") | asked
@@ -86,7 +86,7 @@ def assemble_classes(table: MixedTable) -> Table:
     texts |= {index for index, column in asked.items() if column.family == CATEGORICAL}
     table.read([index for index in asked if index not in texts], sorted(texts), "column_families")
     identifiers = [] if named else identifiers_among(list(table.numbers.values()), table.roles, len(asked) > 1)
-    left_out |= {column.index: "it numbers, names or dates the rows" for column in identifiers}
+    left_out |= {column.index: NAMES_THE_ROWS for column in identifiers}
     columns, cells = list[Column](), np.empty((max(len(asked), 2), table.typed.rows))
     is_first_part = not named and table.roles.identifiers is None
     for index, column in ((index, column) for index, column in asked.items() if index not in left_out):
@@ -97,7 +97,7 @@ def assemble_classes(table: MixedTable) -> Table:
             continue
         category = table.category(index, column.levels)
         if is_first_part and (category.names_the_rows or not category.levels):
-            left_out[index] = "it numbers, names or dates the rows" if category.levels else "empty"
+            left_out[index] = NAMES_THE_ROWS if category.levels else "empty"
             continue
         if column.levels is None:
             table.check_levels(index, category, "column_families")

@@ -1,149 +1,29 @@
-"""How roles pick a table's columns, and how plain numbers become the core's `Data`."""
+"""How roles pick a table's columns, whatever model is fitted to them."""
 
 import json
 import re
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from mixserve.core.control import Control
-from mixserve.core.data import Data
 from mixserve.core.errors import InputError
-from mixserve.formats import censoring
 from mixserve.formats.errors import TooLarge
-from mixserve.formats.histograms import from_upper_ends
-from mixserve.formats.likely_roles import event_in_words, has_bins_as_text, review, unclear_flag
 from mixserve.formats.table import (
     LABEL_ROLES,
     MAX_GROUPS,
     NUMBER_ROLES,
     Groups,
     Roles,
-    Table,
-    as_query,
     fold,
-    listing,
     quote,
+    quote_all,
 )
-from mixserve.formats.typed_table import LabelColumn, NumberColumn, Source, TypedTable
+from mixserve.formats.typed_table import LabelColumn, NumberColumn, Source
 from mixserve.schemas.data import Place
 
 _ROW_LABELS = re.compile(r"|Unnamed: \d+|__index_level_\d+__|__null_dask_index__")
-_MADE_UP = re.compile(r"column\d+")
 TEXT_TYPES = ("string", "large_string", "string_view")
+NAMES_THE_ROWS = "it numbers, names or dates the rows"
 _OPEN_END = {"lower": -np.inf, "upper": np.inf, "truncation_lower": -np.inf, "truncation_upper": np.inf}
-
-
-def assemble_numbers(source: Source, roles: Roles, control: Control | None = None) -> Table:
-    check_roles(roles)
-    names = Names([name or f"column{number}" for number, name in enumerate(source.names, 1)])
-    single, labelled = role_columns(names, roles)
-    named = _named_values(source, names, roles)
-    taken = {*single.values(), *(index for index, _, _ in labelled)}
-    wanted, left_out = (named, {}) if named else free_columns(source, taken, has_values=roles.upper is None)
-    for index in [*wanted, *single.values()]:
-        if source.other_type(index) not in (None, *TEXT_TYPES):
-            raise wrong_type(source, index)
-
-    asked = [(index, names.all[index], bool(named), "columns") for index in wanted]
-    asked += [(index, names.all[index], True, role) for role, index in single.items()]
-    typed = TypedTable(source, asked, labelled, roles.missing or (), control or Control())
-    values, others = typed.numbers[: len(wanted)], dict(zip(single, typed.numbers[len(wanted) :], strict=True))
-    for column in typed.numbers:
-        if source.other_type(column.index) and column.signs is None:  # only censored numbers need to be stored as text
-            raise wrong_type(source, column.index)
-
-    identifiers, suggestion = list[NumberColumn](), None
-    if not named and roles.upper is None:
-        for column in values:
-            if column.first_word or (not column.numeric and source.names[column.index]):
-                left_out[column.index] = f"text such as {quote(column.first_word[1])}" if column.first_word else "empty"
-        values = [column for column in values if column.numeric and not column.first_word]
-        identifiers, suggestion = review(values, roles)
-        left_out |= {column.index: "it numbers, names or dates the rows" for column in identifiers}
-        values = [column for column in values if column.index not in left_out]
-        if not suggestion and roles.event is None and roles.identifiers is None:
-            suggestion = _review_flags(source, values, typed.numbers, taken, roles)
-        if bins := has_bins_as_text(values, typed.numbers):
-            raise InputError(
-                f"Column {quote(bins.name)} holds bins as text. Put their ends in two columns, for `lower` and "
-                f"`upper`; or to fit the counts themselves, send {as_query({'columns': values[0].name})}.",
-                "/data",
-            )
-    reasons = listing([f"{quote(names.all[index])} ({reason})" for index, reason in sorted(left_out.items())])
-    if not values and roles.upper is None:
-        classes = " For latent classes of categories, send `column_families=auto`." * (len(left_out) > 1)
-        raise InputError(
-            f"The table has no column of numbers to fit{f': found {reasons}' if reasons else ''}. "
-            f"Send plain numbers; in CSV, say what parts the columns with `separator`.{classes}",
-            "/data",
-        )
-    warnings = list(source.warnings)
-    if left_out:
-        message = f"Left out: {reasons}. Name the columns to fit with `columns`."
-        warnings.append({"code": "columns_left_out", "message": message})
-    columns = [column.name for column in values or [others[end] for end in ("lower", "upper") if end in others]]
-    found = Table(Data(), columns, warnings, source.place, [column.name for column in identifiers], suggestion)
-    if suggestion:
-        message = _two_ways(suggestion, columns)
-        if not roles.only_describes:
-            raise InputError(message, "/columns")
-        warnings.append({"code": "roles_suggested", "message": message})
-        return replace(found, data=Data(typed.matrix(values)))
-    groups = groups_of([column for column in typed.labels if column.role == "group_by"])
-    return replace(found, data=_data(typed, values, others, groups, roles, source.place), grouping=groups)
-
-
-def _review_flags(
-    source: Source, values: list[NumberColumn], read: list[NumberColumn], taken: set[int], roles: Roles
-) -> dict[str, Any] | None:
-    """Censored values must not pass for exact ones because their flag is a word, or has other codes."""
-    flags = [column.name for column in read if column.first_word and column.first_word[1].lower() in censoring.FLAGS]
-    flags += [
-        name for index, name in enumerate(source.names) if index not in taken and source.other_type(index) == "bool"
-    ]
-    if not roles.only_describes and (flag := unclear_flag(values, flags)):
-        raise InputError(
-            f"Column {quote(flag)} seems to mark censored values. Write them like <0.5 or >100, or name as `event` a "
-            "column that is 1 where the value was seen and 0 where it is a lower bound. To fit the numbers as they "
-            f"are, send {as_query({'columns': [column.name for column in values]})}.",
-            "/columns",
-        )
-    return event_in_words(values, flags)
-
-
-def _data(
-    typed: TypedTable,
-    values: list[NumberColumn],
-    others: dict[str, NumberColumn],
-    groups: Groups | None,
-    roles: Roles,
-    place: Place,
-) -> Data:
-    for role, column in [*(("columns", column) for column in values), *others.items()]:
-        if column.may_be_infinite:
-            settle_infinities(column, role, place)
-        if column.signs is not None and (role != "columns" or len(values) > 1):
-            raise InputError(
-                f"{place(int(column.signs.nonzero()[0][0])).capitalize()} has a censored value in column "
-                f"{quote(column.name)}. Only a lone column of values can have those: fit it with "
-                f"{as_query({'columns': column.name})}.",
-                "/columns",
-            )
-    arrays: dict[str, Any] = {role: column.values for role, column in others.items()}
-    data = Data(columns=tuple(column.name for column in values) or None, **arrays)
-    if not values:
-        of_row = groups.of_row if groups else None
-        return data if roles.lower is not None else from_upper_ends(data, roles.cumulative, place, of_row)
-    event = next((column for column in typed.labels if column.role == "event"), None)
-    if event and len(values) > 1:
-        known = listing([quote(column.name) for column in values])
-        raise InputError(f"`event` goes with one column of values. Name one of {known} with `columns`.", "/columns")
-    if event or values[0].signs is not None:
-        lower, upper = censoring.intervals(values[0], event, place)
-        return replace(data, lower=lower, upper=upper)
-    return replace(data, values=typed.matrix(values))
 
 
 def check_roles(roles: Roles) -> None:
@@ -159,10 +39,12 @@ def check_roles(roles: Roles) -> None:
 
 
 class Names:
+    """Finds a table's columns by name. A column that has none is called column1, column2 and so on."""
+
     def __init__(self, names: list[str]) -> None:
-        self.all = names
+        self.all = [name or f"column{number}" for number, name in enumerate(names, 1)]
         self._by_fold: dict[str, list[int]] = {}
-        for index, name in enumerate(names):
+        for index, name in enumerate(self.all):
             self._by_fold.setdefault(fold(name), []).append(index)
 
     def find(self, name: str, role: str, mend: str = "") -> int:
@@ -171,11 +53,10 @@ class Names:
         if len(found) > 1:
             raise InputError(f"The table has {len(found)} columns named {quote(name)}. Rename all but one.", f"/{role}")
         if not found:
-            mend += f" To name several, repeat `{role}`." * (
-                role in ("columns", "covariates", "group_by") and "," in name
-            )
+            if role in ("columns", "covariates", "group_by") and "," in name:
+                mend += f" To name several, repeat `{role}`."
             mend += " Save the file as UTF-8." * any("\ufffd" in other for other in self.all)
-            known = listing([quote(other) for other in self.all])
+            known = quote_all(self.all)
             raise InputError(f"The table has no column {quote(name)}. Its columns are {known}.{mend}", f"/{role}")
         return found[0]
 
@@ -187,27 +68,19 @@ class Names:
             found[index] = None
         return list(found)
 
+    def with_reasons(self, reasons: dict[int, str]) -> list[str]:
+        return [f"{quote(self.all[index])} ({reason})" for index, reason in sorted(reasons.items())]
+
+
+def stand_in_advice(known: list[str]) -> str:
+    return f" The model was fitted to {quote_all(known)}: name their stand-ins with `columns`."
+
 
 def role_columns(names: Names, roles: Roles) -> tuple[dict[str, int], list[tuple[int, str, str]]]:
     """Where each role of numbers is; and the place, name and role of each column of labels."""
     single = {role: names.find(name, role) for role in NUMBER_ROLES for name in roles.of(role)}
     labelled = [(index, names.all[index], role) for role in LABEL_ROLES for index in names.each(roles.of(role), role)]
     return single, labelled
-
-
-def _named_values(source: Source, names: Names, roles: Roles) -> list[int]:
-    """The columns of values that the request names, or else its model."""
-    given, known = roles.of("columns"), roles.of("model_columns")
-    if roles.upper is not None:
-        return []
-    if not known or (given and sorted(map(fold, given)) != sorted(map(fold, known))):
-        return names.each(given, "columns")
-    if set(map(fold, known)) - set(map(fold, names.all)) and (
-        not source.has_names or all(map(_MADE_UP.fullmatch, known))
-    ):
-        return []  # one side has no names, so the order is all that there is
-    mend = f" The model was fitted to {listing([quote(name) for name in known])}: name their stand-ins with `columns`."
-    return names.each(known, "columns", mend)
 
 
 def free_columns(source: Source, taken: set[int], has_values: bool) -> tuple[list[int], dict[int, str]]:
@@ -226,20 +99,20 @@ def free_columns(source: Source, taken: set[int], has_values: bool) -> tuple[lis
     return [index for index in free if index not in left_out], left_out
 
 
+def check_types(source: Source, columns: list[int]) -> None:
+    """Refuses a column that can hold no numbers. Text can, such as <0.5."""
+    for index in columns:
+        if source.other_type(index) not in (None, *TEXT_TYPES):
+            raise wrong_type(source, index)
+
+
 def wrong_type(source: Source, index: int) -> InputError:
     name, declared = quote(source.names[index]), source.other_type(index)
     return InputError(f"Column {name} has the type {declared}. Store it as numbers, or choose another.", "/columns")
 
 
-def _two_ways(suggestion: dict[str, Any], columns: list[str]) -> str:
-    kind = "a histogram" if "sample_weights" in suggestion else "censored or binned"
-    return (
-        f"The table can be read two ways. If it is {kind}, send {as_query(suggestion)}. If its columns are all "
-        f"measurements, send {as_query({'columns': columns})}."
-    )
-
-
 def settle_infinities(column: NumberColumn, role: str, place: Place) -> None:
+    """An infinite end of an interval becomes NaN, which is unbounded. Any other infinity is refused."""
     infinite = np.flatnonzero(np.isinf(column.values))
     for row in infinite[column.values[infinite] != _OPEN_END.get(role)][:1]:
         raise InputError(

@@ -5,12 +5,13 @@ import numpy as np
 from mixserve.core.arrays import Floats
 from mixserve.core.data.design import Column, Regression
 from mixserve.core.errors import InputError
+from mixserve.core.families.tables.regression import LOWER, SIZE, UPPER
 from mixserve.formats import censoring
 from mixserve.formats.columns import free_columns
 from mixserve.formats.errors import TooLarge
 from mixserve.formats.likely_roles import identifiers_among
 from mixserve.formats.mixed_table import MixedTable
-from mixserve.formats.table import Table, fold, listing, quote
+from mixserve.formats.table import Table, fold, quote, quote_all, same_names
 
 _MOST_CELLS = 1 << 27
 """A gigabyte. Coding a category multiplies its column, so the limit on a body's size does not bound this."""
@@ -21,8 +22,8 @@ def _covariates(table: MixedTable, known: Regression | None) -> dict[int, Column
     if known is None:
         return {index: Column(names.all[index]) for index in names.each(given, "covariates")}
     own = [column.name for column in known.columns]
-    if given and sorted(map(fold, given)) != sorted(map(fold, own)):
-        detail = f"The model's covariates are {listing(list(map(quote, own))) or 'none'}. Leave `covariates` out."
+    if given and not same_names(given, own):
+        detail = f"The model's covariates are {quote_all(own) or 'none'}. Leave `covariates` out."
         raise InputError(detail, "/covariates")
     return dict(zip(names.each(own, "covariates", " The model needs it."), known.columns, strict=True))
 
@@ -72,7 +73,7 @@ def _choose_outcome(table: MixedTable, candidates: list[int], is_needed: bool) -
         named = identifiers_among([table.numbers[index] for index in candidates], table.roles, True)
         candidates = [index for index in candidates if table.numbers[index] not in named]
     if len(candidates) > 1 or (is_needed and not candidates):
-        among = listing([quote(table.names.all[index]) for index in candidates])
+        among = quote_all(table.names.all[index] for index in candidates)
         raise InputError(f"Name the outcome with `columns`{f': one of {among}' if among else ''}.", "/columns")
     return next(iter(candidates), None)
 
@@ -109,7 +110,7 @@ def assemble_regression(table: MixedTable) -> Table:
     for index, column in covariates.items():
         terms = cells[at : (at := at + len(column.terms))]
         terms[:] = column.code(categories[index].codes if index in texts else table.exact(table.numbers[index]))
-    cells[-3], cells[-2] = _ends(table, outcome)
+    cells[LOWER], cells[UPPER] = _ends(table, outcome)
     for index in sized.values():
-        cells[-1] = table.exact(table.numbers[index])
+        cells[SIZE] = table.exact(table.numbers[index])
     return table.finish(design, cells)

@@ -13,7 +13,8 @@ from mixserve.formats.csv_rows import LONE, PADDING, SHEET_ERROR, Row, split_row
 from mixserve.formats.errors import NoRows, TooLarge
 from mixserve.formats.table import MAX_COLUMNS, Roles, fold, quote
 
-HEAD_BYTES = 1 << 21
+HEAD_BYTES, HEAD_LINES = 1 << 21, 500
+"""The layout is found from no more of a file."""
 LINE_TOO_LONG = "The file has a line of over 1 MB. Send one observation a line, with curl --data-binary."
 _SAMPLE_ROWS, _SAMPLE_CELLS = 60, 2000
 _SPACED_THOUSANDS = re.compile(r"[-+−]?\d{1,3}( \d{3})+([.,]\d+)?")
@@ -32,7 +33,7 @@ class Layout(NamedTuple):
 def find_layout(head: bytes, roles: Roles) -> Layout:
     """`head` is the file's first `HEAD_BYTES`."""
     refuse_binary(head)
-    lines = [match[0] for match in islice(re.finditer(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", head), 500)]
+    lines = [match[0] for match in islice(re.finditer(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", head), HEAD_LINES)]
     if sum(map(len, lines)) == HEAD_BYTES and len(lines := lines[:-1]) < 2:  # the last of them was cut short
         raise TooLarge(LINE_TOO_LONG)
     text = b"".join(lines).decode("utf-8-sig", "replace")

@@ -17,9 +17,9 @@ from mixserve.core.control import Control
 from mixserve.core.data import Data
 from mixserve.core.data.design import Design
 from mixserve.core.errors import InputError
-from mixserve.formats.columns import TEXT_TYPES, Names, groups_of, role_columns, settle_infinities, wrong_type
+from mixserve.formats.columns import TEXT_TYPES, Names, check_types, groups_of, role_columns, settle_infinities
 from mixserve.formats.csv_numbers import MISSING, SIGNS
-from mixserve.formats.table import Roles, Table, listing, quote
+from mixserve.formats.table import Roles, Table, left_out_notice, listing, quote, quote_all
 from mixserve.formats.typed_table import LabelColumn, NumberColumn, Source, TypedTable
 
 _FIRST_CELLS = 1024
@@ -89,7 +89,7 @@ class Category(NamedTuple):
 class MixedTable:
     def __init__(self, source: Source, roles: Roles, control: Control) -> None:
         self.source, self.roles, self._control = source, roles, control
-        self.names = Names([name or f"column{number}" for number, name in enumerate(source.names, 1)])
+        self.names = Names(source.names)
         self._single, self._labelled = role_columns(self.names, roles)
         self.taken = {*self._single.values(), *(index for index, _, _ in self._labelled)}
         self._notes: list[dict[str, str]] = []
@@ -99,7 +99,7 @@ class MixedTable:
         return self.source.other_type(index) in (None, "bool", *TEXT_TYPES)
 
     def words_among(self, columns: Sequence[int], or_bands: bool = False) -> set[int]:
-        """Those whose first cells are mostly not numbers. No other column can be read afterwards."""
+        """The columns whose first cells are mostly not numbers. After this, only `columns` and roles can be read."""
         if not isinstance(self.source, _Peeked):
             self.source = cast(Source, _Peeked(self.source, sorted({*columns, *self.taken})))
         found, peeked = {index for index in columns if self.source.other_type(index) == "bool"}, cast(Any, self.source)
@@ -121,10 +121,8 @@ class MixedTable:
         return self.words_among(columns, or_bands=True) | {index for index in columns if self.source.other_type(index)}
 
     def read(self, numbers: Sequence[int], texts: Sequence[int], role: str) -> None:
-        """These, and the columns of the other roles."""
-        for index in [*numbers, *self._single.values()]:
-            if self.source.other_type(index) not in (None, *TEXT_TYPES):
-                raise wrong_type(self.source, index)
+        """Reads these columns as numbers and as text, with the columns of every other role."""
+        check_types(self.source, [*numbers, *self._single.values()])
         roles = [*((role, index) for index in numbers), *self._single.items()]
         asked = [(index, self.names.all[index], True, own) for own, index in roles]
         labelled = [(index, self.names.all[index], role) for index in texts] + self._labelled
@@ -169,7 +167,7 @@ class MixedTable:
             unseen = sorted({*texts} - {*known, ""})
             if known[:1] == ("",) and len(unseen) == 1:  # it must be the baseline, which the model does not name
                 levels = (unseen.pop(), *known[1:])
-            self._unseen += [f"{listing(list(map(quote, unseen)))} in {quote(self.names.all[index])}"] * bool(unseen)
+            self._unseen += [f"{quote_all(unseen)} in {quote(self.names.all[index])}"] * bool(unseen)
         code_of = {level: code for code, level in enumerate(levels) if level}
         return Category(levels, np.array([code_of.get(text, np.nan) for text in texts], float)[codes])
 
@@ -183,9 +181,7 @@ class MixedTable:
             raise InputError(f"{detail} Group the rare ones, or leave it out.", f"/{role}")
 
     def leave_out(self, reasons: dict[int, str]) -> None:
-        if named := [f"{quote(self.names.all[index])} ({reason})" for index, reason in sorted(reasons.items())]:
-            message = f"Left out: {listing(named)}. Name the columns to fit with `columns`."
-            self._notes.append({"code": "columns_left_out", "message": message})
+        self._notes += left_out_notice(self.names.with_reasons(reasons))
 
     def finish(self, design: Design, cells: Floats, identifiers: Sequence[str] = ()) -> Table:
         """`cells` are stored by column."""

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any
@@ -51,9 +51,9 @@ class Roles:
     skip_rows: Sequence[str] | None = None
 
     model_columns: Sequence[str] | None = None
-    """Those of the model that the table is to meet."""
+    """The columns that the request's model was fitted to."""
     identifiers: Sequence[str] | None = None
-    """Those that an earlier part of the same data was found to have. Nothing is then judged anew."""
+    """The columns that only named the rows in a data set's first piece. If it is set, no role is guessed again."""
     design: Design | None = None
     """That of the model, or of the whole data set. Families and levels are then not found anew."""
     takes_text: bool = False
@@ -119,6 +119,11 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().lstrip("'").casefold()
 
 
+def same_names(one: Iterable[str], other: Iterable[str]) -> bool:
+    """Whether they name the same columns, in any order."""
+    return sorted(map(fold, one)) == sorted(map(fold, other))
+
+
 def quote(text: str) -> str:
     """A user's text, short and printable enough for a message."""
     text = text if len(text) <= 60 else text[:57] + "..."
@@ -127,6 +132,16 @@ def quote(text: str) -> str:
 
 def listing(items: Sequence[str]) -> str:
     return ", ".join(items[:20]) + (f" and {len(items) - 20:,} more" if len(items) > 20 else "")
+
+
+def quote_all(texts: Iterable[str]) -> str:
+    return listing([*map(quote, texts)])
+
+
+def left_out_notice(columns: Sequence[str]) -> list[dict[str, str]]:
+    """The warning about these columns, each with its reason; or none if there are none."""
+    message = f"Left out: {listing(columns)}. Name the columns to fit with `columns`."
+    return [{"code": "columns_left_out", "message": message}] if columns else []
 
 
 def as_query(options: Mapping[str, Any]) -> str:

@@ -45,10 +45,8 @@ def _levels(sheet: Sheet, panel: Axes, own: Distributions, truth: Distributions,
     for k, heights in enumerate(shares[:, shown]):
         panel.bar(x + (k + 0.5) * step - 0.38, heights, 0.85 * step, color=colour(k))
     for k, (part, values) in enumerate(truth):
-        named, left = (
-            dict(zip(part.levels, values.get("probabilities", ()), strict=True)),
-            x + 0.76 * k / len(truth) - 0.38,
-        )
+        named = dict(zip(part.levels, values.get("probabilities", ()), strict=True))
+        left = x + 0.76 * k / len(truth) - 0.38
         panel.hlines([named.get(levels[j], 0.0) for j in shown], left, left + 0.76 / len(truth), INK)
     name_levels(panel, [levels[j] for j in shown], width)
     return 1.0

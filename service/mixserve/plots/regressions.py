@@ -1,7 +1,6 @@
 """Fitted lines over the data: a panel for each covariate, or else one over the exposure or the trials."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,6 +10,7 @@ from mixserve.core import Control
 from mixserve.core.arrays import Floats, Integers
 from mixserve.core.data.design import Regression
 from mixserve.core.data.intake import Intake
+from mixserve.core.families.tables.regression import ENDS, SIZE
 from mixserve.core.tables.models import TableModel
 from mixserve.core.tables.regressions import families_of
 from mixserve.core.tables.use import classify_rows, component_means
@@ -31,18 +31,16 @@ class _Rows:
 
 
 def _rows(sheet: Sheet, model: TableModel, design: Regression, data: Intake | None, control: Control) -> _Rows:
-    usable: Any = (
-        np.flatnonzero(design.is_predictable(data.given.columns) & (data.given.all_weights() > 0)) if data else []
-    )
+    usable = np.flatnonzero(design.is_predictable(data.given.columns) & (data.given.all_weights() > 0) if data else [])
     if data is None or not len(usable):
         sheet.note("Without data, numbers are drawn from 0 to 1.")
         cells = np.tile([0.0, 1.0], (len(design.stored), 1))
-        cells[-3:-1], cells[-1] = np.nan, 1.0
+        cells[ENDS], cells[SIZE] = np.nan, 1.0
         return _Rows(cells, np.full(2, -1))
     if len(usable) > _MOST_POINTS:
         sheet.note(f"{_MOST_POINTS:,} random rows are drawn.")
         usable = np.random.default_rng(0).choice(usable, _MOST_POINTS, replace=False)
-    drawn = data.given.take(np.asarray(usable))
+    drawn = data.given.take(usable)
     labels = None if data.labels is None else data.labels[usable]
     return _Rows(drawn.columns, classify_rows(model, Intake(drawn, None, data.locate, design, labels), control)[1])
 
@@ -50,7 +48,7 @@ def _rows(sheet: Sheet, model: TableModel, design: Regression, data: Intake | No
 def _at(design: Regression, rows: _Rows, j: int, x: Floats) -> Floats:
     """Rows with those values of covariate j, the mean of the others, and a size of 1; or else with those sizes."""
     cells = np.tile(rows.cells.mean(axis=1)[:, None], len(x))
-    cells[-1] = 1.0 if design.columns else x
+    cells[SIZE] = 1.0 if design.columns else x
     if design.columns:
         first = sum(len(own.terms) for own in design.columns[:j])
         cells[first : first + len(design.columns[j].terms)] = design.columns[j].code(x)
@@ -59,12 +57,12 @@ def _at(design: Regression, rows: _Rows, j: int, x: Floats) -> Floats:
 
 def _heights(model: TableModel, design: Regression, rows: _Rows, j: int, x: Floats) -> Floats:
     """Each outcome for a size of 1, moved along its own component to the means of the other covariates."""
-    outcomes = np.fmin(*rows.cells[-3:-1])
+    outcomes = np.fmin(*rows.cells[ENDS])
     own = rows.labels.clip(0), np.arange(len(x))
     here, there = (component_means(model, cells)[own] for cells in (rows.cells, _at(design, rows, j, x)))
     scales = {family.link.scale for family in families_of(model.entries)}
     if "logit" in scales:
-        return np.asarray(outcomes / rows.cells[-1] if design.columns else outcomes)
+        return np.asarray(outcomes / rows.cells[SIZE] if design.columns else outcomes)
     return np.asarray(
         outcomes + (there - here) if "identity" in scales else outcomes * np.where(here > 0, there / here, 1)
     )
@@ -81,13 +79,13 @@ def _panel(sheet: Sheet, panel: Axes, models: list[TableModel], rows: _Rows, j: 
     design = models[0].kind.design
     assert isinstance(design, Regression)
     levels = design.columns[j].levels if design.columns else None
-    x = list(design.codes(rows.cells))[j] if design.columns else rows.cells[-1]
+    x = list(design.codes(rows.cells))[j] if design.columns else rows.cells[SIZE]
     grid = (
         np.arange(len(levels), dtype=float)
         if levels
         else np.linspace(x.min() * bool(design.columns), x.max(), _CURVE_POINTS)
     )
-    y, (lower, upper) = _heights(models[0], design, rows, j, x), rows.cells[-3:-1]
+    y, (lower, upper) = _heights(models[0], design, rows, j, x), rows.cells[ENDS]
     across = x + np.random.default_rng(0).uniform(-0.18, 0.18, len(x)) if levels else x
     kinds = {"o": np.isfinite(lower + upper), "^": np.isnan(upper), "v": np.isnan(lower)}
     for marker, is_own in kinds.items():

@@ -115,7 +115,7 @@ class LatentClasses(Kind):
         )
 
     def default_counts(self, summary: Summary) -> range:
-        """Up to the first that the patterns cannot identify."""
+        """The usual counts, up to the first with more parameters than the patterns of rows can identify."""
         (entry,) = self.read([{"family": INDEPENDENT}], summary, "/components")
         each = sum(len(own.example) - 1 if own.rank else 1 for own in entry.family.estimated) + 1
         return DEFAULT_COUNTS[: int(min(self._patterns(entry) / each + 1, len(DEFAULT_COUNTS)))]

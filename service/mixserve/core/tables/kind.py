@@ -20,7 +20,7 @@ from mixserve.core.search.fit import Fit
 Written = Mapping[str, Any]
 """A model, a component or an entry, as in JSON."""
 ANY_ENDS = {"minimum": [0.0], "maximum": [1.0]}
-"""For reading a model, which takes nothing from data."""
+"""Stands for the data's range while a complete model is read, which takes nothing from data."""
 
 
 class Kind(ABC):
@@ -36,7 +36,7 @@ class Kind(ABC):
     def default_family(self) -> str: ...
 
     def family_for(self, summary: Summary) -> str:
-        """Of a request that names none."""
+        """The family to fit when the request names none."""
         return self.default_family
 
     def background(self, asked: Sequence[Entry], summary: Summary, cells: Floats) -> tuple[list[Entry], Booleans]:
@@ -48,17 +48,20 @@ class Kind(ABC):
 
     @abstractmethod
     def read(self, components: Sequence[Written], summary: Summary | None, pointer: str) -> list[Entry]:
-        """A request's entries; or without a summary, a model's components."""
+        """Reads a request's entries, given the data's summary; or, without one, a complete model's components."""
 
     @abstractmethod
     def check_summary(self, entries: Sequence[Entry], summary: Summary) -> None: ...
+
+    def check_sizes(self, intake: Intake) -> None:  # noqa: B027
+        """Refuses an exposure or trials that no model allows. Only regressions have those."""
 
     @abstractmethod
     def check_rows(self, entries: Sequence[Entry], intake: Intake) -> None: ...
 
     @abstractmethod
     def points(self, entries: Sequence[Entry], cells: Floats) -> Floats:
-        """Where the search sees these rows. Both are stored by column, and NaN is missing."""
+        """The search's point for each of these rows. Both are stored by column, and NaN is missing."""
 
     def spreads(self, spread: Floats) -> Floats:
         """The lengths that count as equal among the points, which have these standard deviations."""

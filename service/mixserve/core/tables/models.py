@@ -57,7 +57,7 @@ class TableModel:
         return np.array([entry.values[WEIGHT.name] for entry in self.entries])
 
     def spec(self, cancellation: Integers = NEVER) -> tuple[ModelSpec, Floats]:
-        """With its theta."""
+        """The model as the kernels take it, and its theta."""
         spec = ModelSpec(
             self.entries,
             self.kind.covariance_type,

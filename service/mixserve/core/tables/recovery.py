@@ -35,16 +35,11 @@ class TableTruth:
         self.asked, self.estimated = list[Result](), list[Result]()
         for entry in entries:
             written = entry.family.write(entry.values)
-            is_held = dict(
-                _leaves(
-                    entry.family.nest(
-                        {
-                            name: [] if type(value) is list else name in entry.held
-                            for name, value in entry.values.items()
-                        }
-                    )
-                )
-            )
+            # `nest` spreads an empty list into a None for each level or coefficient, and those are never held.
+            flags: Result = {
+                name: [] if type(own) is list else name in entry.held for name, own in entry.values.items()
+            }
+            is_held = dict(_leaves(entry.family.nest(flags)))
             self.estimated.append({name: value for name, value in _leaves(written) if not is_held[name]})
             self.asked.append({"family": entry.family.name, **self._held(entry)})
         self._probe = self.draw(_PROBE_ROWS, generator(0))

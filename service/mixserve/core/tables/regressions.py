@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,15 @@ from mixserve.core.data.summary import Summary
 from mixserve.core.em.passes import sweep_all
 from mixserve.core.errors import InputError
 from mixserve.core.families.tables.links import LINKS, TRIALS
-from mixserve.core.families.tables.regression import COEFFICIENTS, RegressionFamily, regression_family
+from mixserve.core.families.tables.regression import (
+    COEFFICIENTS,
+    ENDS,
+    LOWER,
+    SIZE,
+    TERMS,
+    RegressionFamily,
+    regression_family,
+)
 from mixserve.core.model.entries import read_entries
 from mixserve.core.model.entry import Entry
 from mixserve.core.results import Notice, Result
@@ -47,31 +56,30 @@ class Regressions(Kind):
         return "binomial" if self.design.trials else "poisson" if self.design.exposure else "normal"
 
     def family_for(self, summary: Summary) -> str:
-        """Values from 0 to 1 have this much variance only if each is one of the two."""
-        mean, variance = summary.mean[-3], summary.covariance[-3, -3]
-        is_binary = (summary.minimum[-3], summary.maximum[-3]) == (0, 1) and variance > mean * (1 - mean) * (1 - 1e-9)
+        """A binomial if the outcome is all 0 and 1, which is when its variance is mean × (1 − mean)."""
+        mean, variance = summary.mean[LOWER], summary.covariance[LOWER, LOWER]
+        ends = summary.minimum[LOWER], summary.maximum[LOWER]
+        is_binary = ends == (0, 1) and variance > mean * (1 - mean) * (1 - 1e-9)
         return "binomial" if is_binary and not self.design.exposure else self.default_family
 
     def background(self, asked: Sequence[Entry], summary: Summary, cells: Floats) -> tuple[list[Entry], Booleans]:
-        """Beside normal lines, if the outcome has gross values, and no covariate has any that could explain them."""
-        outcomes, terms = np.fmin(*cells[-3:-1]), self.design.terms
-        (low, high), numbers = (
-            fences(outcomes),
-            [terms.index(own.name) for own in self.design.columns if not own.levels],
-        )
+        """Adds a uniform to normal lines if the outcome has gross values, and no covariate has any to explain them."""
+        outcomes, terms = np.fmin(*cells[ENDS]), self.design.terms
+        low, high = fences(outcomes)
+        numbers = [terms.index(own.name) for own in self.design.columns if not own.levels]
 
         def is_gross(j: int, low: float, high: float) -> bool:
             return summary.minimum[j] < low or summary.maximum[j] > high
 
         is_open = all(own.family.name == "normal" and "weight" not in own.fixed for own in asked)
-        if not (is_open and is_gross(-3, low, high)) or any(is_gross(j, *fences(cells[j])) for j in numbers):
+        if not (is_open and is_gross(LOWER, low, high)) or any(is_gross(j, *fences(cells[j])) for j in numbers):
             return super().background(asked, summary, cells)
         (uniform,) = self._read([{"family": "uniform"}], summary, "/components")
         return [replace(uniform, is_added=True)], (outcomes < low) | (outcomes > high)
 
     @staticmethod
     def design_of(model: Written) -> Regression:
-        """A model without `levels` shows them in its terms, all but each baseline."""
+        """Without `levels`, they are read from the terms' names, and each baseline is left unnamed."""
         terms: list[str] = next((list(own[_NAME]) for own in model["components"] if own.get(_NAME)), [])
         levels = model.get("levels")
         if levels is None:
@@ -124,14 +132,13 @@ class Regressions(Kind):
     def _read(self, components: Sequence[Written], summary: Summary | None, pointer: str) -> list[Entry]:
         ends = ANY_ENDS
         if summary:
-            ends = {"minimum": [min(summary.minimum[-3:-1])], "maximum": [max(summary.maximum[-3:-1])]}
+            ends = {"minimum": [min(summary.minimum[ENDS])], "maximum": [max(summary.maximum[ENDS])]}
         bare = [self._bare(own, ends, f"{pointer}/{index}") for index, own in enumerate(components)]
         if summary:  # an added component is no start, and `read_entries` shares out its weight
             bare = [own | {"added": given.get("added")} for own, given in zip(bare, components, strict=True)]
             components = [own for own in components if not own.get("added")]
-        return [
-            self._with_coefficients(*own) for own in zip(read_entries(bare, ends, pointer), components, strict=True)
-        ]
+        entries = read_entries(bare, ends, pointer)
+        return [self._with_coefficients(entry, own) for entry, own in zip(entries, components, strict=True)]
 
     def read(self, components: Sequence[Written], summary: Summary | None, pointer: str) -> list[Entry]:
         families = families_of(entries := self._read(components, summary, pointer))
@@ -159,7 +166,7 @@ class Regressions(Kind):
             raise InputError(f"{detail} Leave one of them out.", "/covariates")
 
     def check_sizes(self, intake: Intake) -> None:
-        design, (lower, _, sizes) = self.design, intake.given.columns[-3:]
+        design, (lower, _, sizes) = self.design, intake.given.columns[LOWER:]
         if design.exposure:
             refuse_cells(intake, sizes <= 0, sizes, design.exposure, "an exposure must be above 0. Leave the row out")
         if design.trials:
@@ -170,11 +177,9 @@ class Regressions(Kind):
 
     def check_rows(self, entries: Sequence[Entry], intake: Intake) -> None:
         self.check_sizes(intake)
-        lower, upper = intake.given.columns[-3:-1]
-        supports, ends = (
-            [own.outcomes for own in families_of(entries)],
-            (np.fmax(lower, -np.inf), np.fmin(upper, np.inf)),
-        )
+        lower, upper = intake.given.columns[ENDS]
+        supports = [own.outcomes for own in families_of(entries)]
+        ends = np.fmax(lower, -np.inf), np.fmin(upper, np.inf)
         possible = np.any([np.where(lower == upper, own.holds(lower), own.meets(*ends)) for own in supports], axis=0)
         taken = "whole numbers from 0" if self.design.trials else "; ".join(own.describe() for own in supports[:6])
         cause = f"the components take {taken}. Choose another family"
@@ -184,15 +189,16 @@ class Regressions(Kind):
     def points(self, entries: Sequence[Entry], cells: Floats) -> Floats:
         """The terms, and the outcome on the link's scale. Half a count keeps 0 finite."""
         entry = next(own for own in entries if families_of([own])[0].terms)
-        (family,), (lower, upper, sizes) = families_of([entry]), cells[-3:]
+        (family,), (lower, upper, sizes) = families_of([entry]), cells[LOWER:]
         outcome = 0.5 * (np.fmin(lower, upper) + np.fmax(lower, upper))
         if family.link.scale == "logit":
             outcome = np.log((outcome + 0.5) / (entry.values.get(TRIALS, sizes) - outcome + 0.5))
         elif family.link.scale == "log":
             outcome = np.log((outcome + 0.5 * family.is_bounded) / sizes)
-        return np.vstack([cells[:-3], np.where(np.isfinite(outcome), outcome, np.nan)])
+        return np.vstack([cells[TERMS], np.where(np.isfinite(outcome), outcome, np.nan)])
 
     def _left_out(self, summary: Summary) -> float:
+        """The weight of the rows that lack a covariate, the outcome or the size."""
         left_out = (summary.n_missing + sum(summary.observed)) / summary.dimensions - summary.n
         return round(left_out, 6) if left_out > 1e-9 * summary.n else 0.0
 
@@ -217,9 +223,7 @@ class Regressions(Kind):
                 lower[below] = statistics[end - len(below[0]) : end]
                 information, axes = np.linalg.eigh(lower / np.outer(reach, reach))
                 errors = np.sqrt(axes**2 @ (1 / np.maximum(information, 1e-300)))
-                if names := [
-                    name for name, error in zip(family.names[1:], errors[1:], strict=True) if error > policy.RUNAWAY
-                ]:
+                if names := [*compress(family.names[1:], errors[1:] > policy.RUNAWAY)]:
                     yield f"{_listed(names)} in component {k}"
 
     def cautions(self, task: Any, fit: Fit) -> Iterator[Notice]:
@@ -231,8 +235,8 @@ class Regressions(Kind):
         if fit.spec.members[-1].is_added:
             message = (
                 f"Component {len(fit.masses) - 1} takes {fit.masses[-1]:,.0f} of the rows, far from every line: "
-                f"{self.design.outcome!r} runs from {task.summary.minimum[-3]:.10g} to "
-                f"{task.summary.maximum[-3]:.10g}. Check that these are not errors."
+                f"{self.design.outcome!r} runs from {task.summary.minimum[LOWER]:.10g} to "
+                f"{task.summary.maximum[LOWER]:.10g}. Check that these are not errors."
             )
             yield Notice(code="components_added", message=message)
         families = families_of(fit.spec.members)
@@ -256,5 +260,5 @@ class Regressions(Kind):
         if not sample.is_whole or all(own.family.name != "binomial" for own in fit.spec.members):
             return math.inf
         cells = np.hstack([shard.columns for shard in sample.shards])
-        trials = max(cells[-1].max(), *(own.values.get(TRIALS, 1) for own in fit.spec.members))
-        return float(trials * (np.unique(cells[:-3], axis=1).shape[1] if self.design.terms else 1))
+        trials = max(cells[SIZE].max(), *(own.values.get(TRIALS, 1) for own in fit.spec.members))
+        return float(trials * (np.unique(cells[TERMS], axis=1).shape[1] if self.design.terms else 1))

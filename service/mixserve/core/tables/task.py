@@ -98,7 +98,7 @@ class TableTask(FitTask):
         return self.kind.read(components, self.summary, pointer)
 
     def _embed(self) -> _Embedded:
-        """It also adds any background."""
+        """Samples the rows for the search. A robust fit gains its component for outliers here."""
         numbers = self._most * (self.kind.design.dimensions + 4)
         rows = min(max(policy.LEAST_SAMPLE, policy.TABLE_SAMPLE_PER_NUMBER * numbers), policy.MOST_TABLE_SAMPLE)
         sample, labels, strays = self.source.sample(rows, self._most == 1), self.summary.labels, None

@@ -13,24 +13,26 @@ from mixserve.core.data import Data
 from mixserve.core.data.design import Classes, Column, Design, Regression
 from mixserve.core.data.intake import Intake, take_in
 from mixserve.core.errors import InputError
+from mixserve.core.families.tables.regression import ENDS, SIZE, UPPER
 from mixserve.core.inference.classification import classify_known
 from mixserve.core.inference.distribution import Distribution
 from mixserve.core.results import Result
 from mixserve.core.simulation import checked_draws, draw_labels, generator
 from mixserve.core.tables.kind import Written, refuse_cells
 from mixserve.core.tables.models import TableModel
-from mixserve.core.tables.regressions import Regressions, families_of
+from mixserve.core.tables.regressions import families_of
 
 _CHUNK_ROWS = 1 << 13
 _NEEDS_A_TABLE = 'This model takes its columns by name. Send a table, as a file or as "data": {"table": ...}.'
+_NEEDS_ROWS = "A regression draws an outcome for each row of covariates, exposure or trials. Send them as a table."
+_TAKES_NO_DATA = "Only a regression draws from data. Leave them out."
 
 
 def rows_for(model: Written, data: Data | None) -> tuple[TableModel, Intake]:
     if data is None or data.design is None:
         raise InputError(_NEEDS_A_TABLE, "/data")
     read, intake = TableModel.read(model, data.design), take_in(data)
-    if isinstance(read.kind, Regressions):
-        read.kind.check_sizes(intake)
+    read.kind.check_sizes(intake)
     return read, intake
 
 
@@ -74,16 +76,12 @@ class Sampler:
             self._given = intake.given.columns
         self.design: Design = self.model.kind.design
         if isinstance(self.design, Classes) != (data is None):
-            needs = (
-                "A regression draws an outcome for each row of covariates, exposure or trials. Send them as a table."
-            )
-            raise InputError(needs if data is None else "Only a regression draws from data. Leave them out.", "/data")
+            raise InputError(_NEEDS_ROWS if data is None else _TAKES_NO_DATA, "/data")
         if data is not None:
             for name, cells in zip(self.design.stored, intake.given.columns, strict=True):
                 if name not in self.design.names:
-                    refuse_cells(
-                        intake, np.isnan(cells), cells, name, "a draw needs every covariate. Leave the row out"
-                    )
+                    cause = "a draw needs every covariate. Leave the row out"
+                    refuse_cells(intake, np.isnan(cells), cells, name, cause)
 
     def draw(self, first: int, n: int, rng: np.random.Generator) -> tuple[Floats, Integers]:
         """The cells of n rows, stored by column; and their labels."""
@@ -98,7 +96,7 @@ class Sampler:
                 cells[:, rows] = checked_draws(entry, partial(family.sample, rng, entry.values, len(rows))).T
             else:
                 draw = families_of([entry])[0].draw
-                cells[-3:-1, rows] = checked_draws(entry, partial(draw, rng, entry.values, cells[:, rows]))
+                cells[ENDS, rows] = checked_draws(entry, partial(draw, rng, entry.values, cells[:, rows]))
         return cells, labels
 
     def table(self, cells: Floats) -> dict[str, Any]:
@@ -107,8 +105,8 @@ class Sampler:
         found = {own.name: _shown(own, codes) for own, codes in zip(design.columns, design.codes(cells), strict=True)}
         if isinstance(design, Classes):
             return found
-        sizes = {name: cells[-1] for name in (design.exposure, design.trials) if name}
-        return found | sizes | {design.outcome: cells[-2]}
+        sizes = {name: cells[SIZE] for name in (design.exposure, design.trials) if name}
+        return found | sizes | {design.outcome: cells[UPPER]}
 
 
 def _shown(column: Column, cells: Floats) -> Any:

@@ -14,6 +14,8 @@ from mixserve.core.families.tables.base import TableFamily
 from mixserve.core.families.tables.linear_model import LinearModel
 from mixserve.core.families.tables.links import LINKS, TRIALS, Link
 
+TERMS, ENDS, LOWER, UPPER, SIZE = slice(-3), slice(-3, -1), -3, -2, -1
+"""The places in a regression's stored row: its terms, its outcome's ends, and its exposure or trials."""
 COEFFICIENTS = Parameter(
     "coefficients",
     Domain.VECTOR,
@@ -51,7 +53,7 @@ class RegressionFamily(TableFamily):
 
     def predictors(self, values: Values, cells: Floats) -> Floats:
         """For the rows of a design, stored by column."""
-        found = np.log(cells[-1]) if self.has_exposure else 0.0 * cells[-1]
+        found = np.log(cells[SIZE]) if self.has_exposure else 0.0 * cells[SIZE]
         if self.terms:
             first = self.parameters[0]
             intercept, *slopes = np.ravel(first.coordinate(values[first.name]))
@@ -63,7 +65,7 @@ class RegressionFamily(TableFamily):
         """The base family's parameters, with an array for those that differ from row to row."""
         if not self.link.location:
             return dict(values)
-        own = {**values, TRIALS: values.get(TRIALS, cells[-1])}
+        own = {**values, TRIALS: values.get(TRIALS, cells[SIZE])}
         location = self.link.sign * self.predictors(values, cells)
         domain = self.base.parameters[self.location].domain
         if domain is not Domain.REAL:
@@ -72,9 +74,9 @@ class RegressionFamily(TableFamily):
 
     @np.errstate(all="ignore")
     def means(self, values: Values, cells: Floats) -> Floats:
-        """Under a log link, the mean at a predictor of 0 is scaled."""
+        """The outcome's mean for each row. Under a log link, it is the mean at 0 times exp(predictor)."""
         if self.link.scale != "log":
-            return np.asarray(self.base.mean(self.by_row(values, cells)) + 0.0 * cells[-1])
+            return np.asarray(self.base.mean(self.by_row(values, cells)) + 0.0 * cells[SIZE])
         unit = values[self.link.beside] if self.link.beside else self.base.parameters[self.location].value(0.0)
         return np.asarray(
             self.base.mean({**values, str(self.link.location): unit}) * np.exp(self.predictors(values, cells))
