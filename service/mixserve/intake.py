@@ -8,7 +8,8 @@ from mixserve.core.control import Control
 from mixserve.core.data import Data
 from mixserve.core.errors import InputError
 from mixserve.formats.json_reader import read_json
-from mixserve.formats.tables import Roles, Table, read_json_table, read_table, roles_for
+from mixserve.formats.table import Roles, Table
+from mixserve.formats.tables import read_json_table, read_table, roles_for
 from mixserve.limits import check_limit
 from mixserve.schemas.base import Schema, not_a_field, pointer_to, quoted
 from mixserve.schemas.data import ColumnRoles, GroupRoles, JsonTable, Loaded

@@ -198,16 +198,13 @@ def plot(request: PlotRequest, format: plots.Format, context: Context) -> bytes:
     if request.reference:
         reference = in_order_of(model, checked_model(request.reference, context.settings, "/reference")[0])
     data = loaded.data if (loaded := load_if_given(request, context.control)) else None
-    others = (request.reference, *(request.alternatives or ()))
-    count += sum(len(other.components) for other in others if other)
+    count += sum(len(other.components) for other in (request.reference, *(request.alternatives or ())) if other)
     context.reserve(plot_bytes(data or Data(), count, request.resolution) + model_bytes(count, width, context.settings))
     looks = {
         name: getattr(request, name) for name in ("axis_labels", "dimensions", "resolution", "scale", "width", "band")
     }
-    alternatives = enumerate(request.alternatives or ())
-    looks["alternatives"] = [
-        checked_model(other, context.settings, f"/alternatives/{i}")[0] for i, other in alternatives
-    ]
+    others = enumerate(request.alternatives or ())
+    looks["alternatives"] = [checked_model(own, context.settings, f"/alternatives/{i}")[0] for i, own in others]
     kind = "comparison" if request.alternatives and data and "kind" not in request.model_fields_set else request.kind
     if not (request.axis_labels or design_of(model) or (loaded and loaded.data.columns)):
         looks["axis_labels"] = request.model.columns
@@ -228,15 +225,13 @@ def study_sensitivity(request: requests.SensitivityRequest, context: Context) ->
     starts = None if request.starts is None else [[plain(entry) for entry in start] for start in request.starts]
     for index, start in enumerate(starts or ()):
         check_limit(most_components(start), settings, "max_components", "components", f"/starts/{index}")
-    runs = len(starts or ()) + (request.random_starts or (0 if starts else RANDOM_STARTS))
-    check_limit(
-        len(starts or ()) + (request.random_starts or 0), settings, "max_replicates", "starts", "/random_starts"
-    )
+    asked = len(starts or ()) + (request.random_starts or 0)
+    check_limit(asked, settings, "max_replicates", "starts", "/random_starts")
+    runs = asked or RANDOM_STARTS
     check_response(runs * fit.size.result_values, settings, "/include")
     # Each run keeps its start and its model for the kernels beside its result.
-    each = 2 * fit.size.result_bytes + model_bytes(
-        most_components(fit.arguments[1]), shape_of(fit.loaded.data)[1], settings
-    )
+    count, dimensions = most_components(fit.arguments[1]), shape_of(fit.loaded.data)[1]
+    each = 2 * fit.size.result_bytes + model_bytes(count, dimensions, settings)
     context.reserve(settings.threads * fit.size.working_bytes + (runs + 1) * each)
     with naming_lines(fit.loaded):
         study = core.study_sensitivity(*fit.arguments, starts, request.random_starts, context.control)
@@ -270,9 +265,8 @@ def _fit_dataset(
 
     settings, options = context.settings, fit_options(request, context.settings)
     with open_dataset(given, request.truncation, settings, context.control) as dataset:
-        context.reserve(
-            dataset.nbytes + check_fit(dataset.working_shape, count, options, settings, dataset.design).total_bytes
-        )
+        size = check_fit(dataset.working_shape, count, options, settings, dataset.design)
+        context.reserve(dataset.nbytes + size.total_bytes)
         result = fit(dataset, options=options, control=context.control)
     names = tuple(dataset.columns) if given.upper is None else None
     return with_source(result, Loaded(Data(columns=names), dataset.columns, dataset.warnings))

@@ -16,7 +16,7 @@ from mixserve.api.pace import ARRIVED, Paced
 from mixserve.api.pool import WORKER_BODY
 from mixserve.api.service import Service
 from mixserve.formats.json_writer import JSON, write_json
-from mixserve.formats.result_tables import table_shape
+from mixserve.formats.result_tables import fit_table, table_shape
 from mixserve.formats.tables import write_table
 from mixserve.limits import check_table
 from mixserve.operations import Context
@@ -35,6 +35,10 @@ class Call:
 
     def count(self, results: Iterable[Mapping[str, Any]]) -> None:
         self.count_fits([(result["status"], result["iterations"]) for result in results])
+
+    def answer_fit(self, result: Mapping[str, Any]) -> Answer:
+        self.count([result])
+        return self.answer(result, fit_table)
 
     def answer(self, result: Mapping[str, Any], as_table: Callable[[Any], Iterable[Any]]) -> Answer:
         if self.media_type == JSON:

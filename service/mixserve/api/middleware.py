@@ -30,10 +30,7 @@ def is_public(path: str) -> bool:
 
 
 def _header(scope: Scope, name: bytes) -> bytes:
-    for key, value in scope["headers"]:
-        if key == name:
-            return bytes(value)
-    return b""
+    return next((bytes(value) for key, value in scope["headers"] if key == name), b"")
 
 
 class Observed:

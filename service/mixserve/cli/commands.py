@@ -109,11 +109,8 @@ class _Command:
     def simulate(self) -> Exit:
         options = self._options
         fields, table = self._data()
-        fields |= {
-            "seed": core.fresh_seed(),
-            **self._request_options(),
-            "model": files.read_fit(options.model)["model"],
-        }
+        fields |= {"seed": core.fresh_seed(), **self._request_options()}
+        fields["model"] = files.read_fit(options.model)["model"]
         if options.labels:
             fields["include"] = [*fields.get("include", ()), "labels"]
         if self._output.is_table_only and options.n.is_integer():

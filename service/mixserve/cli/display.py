@@ -79,13 +79,7 @@ def evaluation_lines(result: Result, fields: Result) -> list[str]:
         headings = ["x" if is_flat else "row", *(name.removesuffix("s") for name in names)]
         total = result["log_likelihood"]
         summary = "Some values are impossible under the model." if total is None else f"log-likelihood {total:.2f}"
-        lines += [
-            *Table(headings, rows).lines(),
-            *_rest(n),
-            summary,
-            *summaries.of_tests(result),
-            "",
-        ]
+        lines += [*Table(headings, rows).lines(), *_rest(n), summary, *summaries.of_tests(result), ""]
     if "quantiles" in result:
         triples = zip(fields["probabilities"], result["quantiles"], result["tail_means"], strict=True)
         rows = [[repr(probability), number(quantile), number(mean)] for probability, quantile, mean in triples]

@@ -121,11 +121,6 @@ def _add_output(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
     group.add_argument("-o", "--output", metavar="FILE", help="a .json, .csv, .parquet or .arrow file")
     either = group.add_mutually_exclusive_group().add_argument
     for name in ("json", "csv", "table"):
-        either(
-            f"--{name}",
-            dest="format",
-            action="store_const",
-            const=name,
-            help=f"print {'a table' if name == 'table' else name.upper()}",
-        )
+        shown = "a table" if name == "table" else name.upper()
+        either(f"--{name}", dest="format", action="store_const", const=name, help=f"print {shown}")
     return group

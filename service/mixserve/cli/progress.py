@@ -41,12 +41,8 @@ class Progress:
             return
         for mark in itertools.cycle("|/-\\"):
             size = f", {self._bytes / 1e6:,.0f} MB" if self._bytes > 1e6 else ""
-            print(
-                f"\r{mark} {self.activity}: {time.monotonic() - started:.0f} s{size}\033[K",
-                end="",
-                file=sys.stderr,
-                flush=True,
-            )
+            seconds = time.monotonic() - started
+            print(f"\r{mark} {self.activity}: {seconds:.0f} s{size}\033[K", end="", file=sys.stderr, flush=True)
             if self._done.wait(0.15):
                 break
         print("\r\033[K", end="", file=sys.stderr, flush=True)

@@ -64,10 +64,8 @@ def _post(path: str, reply: type[Reply], fields: Mapping[str, Any]) -> Call[Repl
 def _model(given: Any) -> Any:
     """A fit result stands for its model."""
     if isinstance(given, responses.FitResult):
-        given = {
-            "model": given.model.model_dump(exclude_none=True),
-            **given.model_dump(include={"columns", "dimensions"}),
-        }
+        names = given.model_dump(include={"columns", "dimensions"})
+        given = {"model": given.model.model_dump(exclude_none=True), **names}
     return model_in(dict(given) if isinstance(given, Mapping) else given)
 
 

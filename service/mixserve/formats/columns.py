@@ -7,16 +7,7 @@ import numpy as np
 
 from mixserve.core.errors import InputError
 from mixserve.formats.errors import TooLarge
-from mixserve.formats.table import (
-    LABEL_ROLES,
-    MAX_GROUPS,
-    NUMBER_ROLES,
-    Groups,
-    Roles,
-    fold,
-    quote,
-    quote_all,
-)
+from mixserve.formats.table import LABEL_ROLES, MAX_GROUPS, NUMBER_ROLES, Groups, Roles, fold, quote, quote_all
 from mixserve.formats.typed_table import LabelColumn, NumberColumn, Source
 from mixserve.schemas.data import Place
 

@@ -95,13 +95,8 @@ def evaluation_table(result: Result, probabilities: Any) -> Iterable[Columns]:
         return _value_batches(result)
     if "log_likelihood" in result:
         raise InputError("A table has rows for data or for probabilities. Ask for each in turn.", "/probabilities")
-    return [
-        {
-            "probability": probabilities,
-            "quantile": _finite(result["quantiles"]),
-            "tail_mean": _finite(result["tail_means"]),
-        }
-    ]
+    quantiles, tail_means = _finite(result["quantiles"]), _finite(result["tail_means"])
+    return [{"probability": probabilities, "quantile": quantiles, "tail_mean": tail_means}]
 
 
 def _value_batches(result: Result) -> Iterator[Columns]:

@@ -14,19 +14,6 @@ from mixserve.schemas.base import Schema
 from mixserve.schemas.data import ColumnRoles
 from mixserve.schemas.requests import CovariateRows, DescribeRequest, MixtureRequest
 
-__all__ = [
-    "ARROW",
-    "CSV",
-    "PARQUET",
-    "Roles",
-    "Table",
-    "media_type_of",
-    "read_json_table",
-    "read_table",
-    "roles_for",
-    "write_table",
-]
-
 CSV = "text/csv"
 PARQUET = "application/vnd.apache.parquet"
 ARROW = "application/vnd.apache.arrow.stream"

@@ -112,12 +112,8 @@ def paired(model: DrawnModel, reference: DrawnModel | None) -> list[tuple[int | 
         ]
         few, many = sorted(sides, key=len)
         means = np.array([FAMILIES[shared[0]].mean(values) for side in sides for values in side.values()])
-        found = nearest(
-            FAMILIES[shared[0]],
-            [*few.values()],
-            [*many.values()],
-            np.ptp(means.clip(-FARTHEST, FARTHEST), axis=0) + 1e-300,
-        )
+        extent = np.ptp(means.clip(-FARTHEST, FARTHEST), axis=0) + 1e-300
+        found = nearest(FAMILIES[shared[0]], [*few.values()], [*many.values()], extent)
         pairs = [(k, list(many)[place]) for k, place in zip(few, found, strict=True)]
         partners |= dict(pairs if few is sides[0] else [(own, other) for other, own in pairs])
     unpaired = [(None, k) for k in range(len(others)) if k not in partners.values()]

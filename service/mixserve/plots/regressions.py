@@ -1,6 +1,7 @@
 """Fitted lines over the data: a panel for each covariate, or else one over the exposure or the trials."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -80,27 +81,16 @@ def _panel(sheet: Sheet, panel: Axes, models: list[TableModel], rows: _Rows, j: 
     assert isinstance(design, Regression)
     levels = design.columns[j].levels if design.columns else None
     x = list(design.codes(rows.cells))[j] if design.columns else rows.cells[SIZE]
-    grid = (
-        np.arange(len(levels), dtype=float)
-        if levels
-        else np.linspace(x.min() * bool(design.columns), x.max(), _CURVE_POINTS)
-    )
+    start = x.min() if design.columns else 0.0  # an exposure or trials are drawn from 0
+    grid = np.arange(len(levels), dtype=float) if levels else np.linspace(start, x.max(), _CURVE_POINTS)
     y, (lower, upper) = _heights(models[0], design, rows, j, x), rows.cells[ENDS]
     across = x + np.random.default_rng(0).uniform(-0.18, 0.18, len(x)) if levels else x
     kinds = {"o": np.isfinite(lower + upper), "^": np.isnan(upper), "v": np.isnan(lower)}
     for marker, is_own in kinds.items():
         if (drawn := is_own & np.isfinite(y)).any():
             colours = [colour(k) if k >= 0 else DARK_DATA for k in rows.labels[drawn]]
-            panel.scatter(
-                across[drawn],
-                y[drawn],
-                s=14,
-                c=colours,
-                marker=marker,
-                alpha=0.5,
-                linewidths=0,
-                rasterized=len(x) > 500,
-            )
+            look: dict[str, Any] = {"marker": marker, "alpha": 0.5, "linewidths": 0, "rasterized": len(x) > 500}
+            panel.scatter(across[drawn], y[drawn], s=14, c=colours, **look)
             if marker != "o":
                 label = "A lower bound" if marker == "^" else "An upper bound"
                 sheet.key(label, Line2D([], [], color=DARK_DATA, marker=marker, linestyle=""))

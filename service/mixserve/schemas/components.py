@@ -102,10 +102,8 @@ def _entry_class(family: Family) -> Any:
     fields["fixed"] = (Items[name] | None, Field(None, description="What to hold at the value given here."))
     if names := [parameter.name for parameter in family.estimated]:
         shared: Any = Literal[tuple(names)]
-        fields["shared"] = (
-            Items[shared] | None,
-            Field(None, description="What the entry's components have in common."),
-        )
+        description = "What the entry's components have in common."
+        fields["shared"] = (Items[shared] | None, Field(None, description=description))
     return _subclass(Entry, family, fields)
 
 

@@ -47,17 +47,13 @@ def _route(
 @_route("/fit/normal", "fit", "Fit a normal", requests.NormalRequest, responses.NormalResult, suits_workers=True)
 def fit_normal(request: requests.NormalRequest, call: Call) -> Answer:
     """The maximum-likelihood normal, in one dimension or many. The divisor is n, not n − 1."""
-    result = operations.fit_normal(request, call.context)
-    call.count([result])
-    return call.answer(result, result_tables.fit_table)
+    return call.answer_fit(operations.fit_normal(request, call.context))
 
 
 @_route("/fit/mixture", "fit", "Fit a mixture", requests.MixtureRequest, responses.FitResult, suits_workers=True)
 def fit_mixture(request: requests.MixtureRequest, call: Call) -> Answer:
     """The best sound optimum of a mixture of any families. `data` alone chooses among 1 to 9 normals."""
-    result = operations.fit_mixture(request, call.context)
-    call.count([result])
-    return call.answer(result, result_tables.fit_table)
+    return call.answer_fit(operations.fit_mixture(request, call.context))
 
 
 @_route(
@@ -70,9 +66,7 @@ def fit_mixture(request: requests.MixtureRequest, call: Call) -> Answer:
 )
 def fit_distribution(request: requests.DistributionRequest, call: Call) -> Answer:
     """The best single family for one column. `candidates` ranks all that suit the data, on one likelihood."""
-    result = operations.fit_distribution(request, call.context)
-    call.count([result])
-    return call.answer(result, result_tables.fit_table)
+    return call.answer_fit(operations.fit_distribution(request, call.context))
 
 
 @_route("/fit/batch", "fit", "Fit many mixtures", requests.Batch, responses.BatchResult, suits_workers=True)
