@@ -207,4 +207,42 @@ def test_a_component_on_a_code_inside_a_column_is_named():
     assert not codes(fit_mixture(x))
     x[:60, 1] = 4
     result = fit_mixture(x)
-    assert codes(result) == ["heap_in_data"] and "single value 4." in result["warnings"][0]["message"]
+    assert codes(result) == ["heap_in_data"] and "is 4 throughout" in result["warnings"][0]["message"]
+
+
+def with_a_common_factor(n, d, seed):
+    random = np.random.default_rng(seed)
+    return random.normal(size=(n, d)) + 1.2 * random.normal(size=(n, 1))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_factor_is_not_taken_for_a_string_of_clusters(seed):
+    x = with_a_common_factor(100, 20, seed)
+    result = fit_mixture(x)
+    ((mean,), (covariance,)), truth = (of(result, name) for name in ("mean", "covariance")), np.eye(20) + 1.44
+    assert result["converged"] and result["regularized"] and not result["warnings"]
+    assert result["log_likelihood"] == approx(stats.multivariate_normal(mean, covariance).logpdf(x).sum())
+    assert min(result["candidates"], key=lambda own: own["bic"])["counts"] == [1]
+    errors = [np.abs(np.log(linalg.eigvalsh(own, truth))).max() for own in (covariance, np.cov(x.T))]
+    assert errors[0] < errors[1]
+
+
+def test_clusters_stay_beside_a_factor_and_in_a_true_string():
+    group = np.arange(300) % 5
+    string = np.random.default_rng(0).normal(size=(300, 20)) + 1.2 * group[:, None]
+    assert agreement(group, fit(string, None, include=["labels"])["labels"]) > 0.9
+    halves = np.arange(100) % 2
+    x = with_a_common_factor(100, 20, 0) + 2 * np.outer(halves, np.arange(20) % 2 * 2 - 1)
+    assert agreement(halves, fit(x, None, include=["labels"])["labels"]) == 1
+
+
+def test_one_chosen_component_is_the_one_that_is_asked_for():
+    x = np.random.default_rng(1).normal(size=(30, 4)) @ np.random.default_rng(2).normal(size=(4, 4))
+    assert fit_mixture(x)["log_likelihood"] == approx(fit(x, 1, covariance_type="auto")["log_likelihood"], abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_given_count_finds_what_the_choice_does(seed):
+    x = load_wine().data[:, :6]
+    chosen = fit_mixture(x)
+    assert fit(x, len(of(chosen, "mean")), covariance_type="auto", seed=seed)["bic"] < chosen["bic"] + 5

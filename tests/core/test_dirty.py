@@ -222,3 +222,13 @@ def test_a_small_heap_beside_many_rounded_rows():
     result = fit_mixture(np.r_[clean, np.full((5, 2), -999)])
     assert [own["value"] for own in added(result)] == [[-999, -999]]
     assert_halves(result, clean)
+
+
+@pytest.mark.parametrize("count", [None, 3])
+@pytest.mark.parametrize(("n", "d", "share"), [(3000, 1, 0.15), (12_000, 2, 0.05), (3000, 4, 0.15)])
+def test_plentiful_scattered_noise_goes_to_the_background(n, d, share, count):
+    random = np.random.default_rng(d)
+    clean = 8 * (np.arange(n) % 3)[:, None] / d**0.5 + random.normal(size=(n, d))
+    components = fit_mixture(np.r_[clean, random.uniform(-60, 60, (int(share * n), d))], count)["model"]["components"]
+    assert [own["weight"] * (1 + share) for own in components] == approx([1 / 3] * 3 + [share], abs=0.01)
+    assert components[-1]["added"]

@@ -77,3 +77,14 @@ def test_a_far_value_in_the_middle_costs_the_moments_no_digits():
     x = np.random.default_rng(0).normal(size=100_001)
     x[50_000] = 300
     assert fit_normal(x)["variance"] == approx(float(x.astype(np.longdouble).var()), rel=1e-13)
+
+
+@pytest.mark.parametrize("wrap", [lambda x: x, Data])
+def test_a_masked_value_is_missing(wrap):
+    result = fit_normal(wrap(np.ma.masked_equal([1, 2, -999, 7], -999)))
+    assert (result["mean"], result["n"], result["n_missing"]) == (approx(10 / 3), 3, 1)
+
+
+def test_durations_are_refused_for_want_of_a_unit():
+    with pytest.raises(InputError, match="such as to seconds"):
+        fit_normal(np.array([1, 2, "NaT"], "timedelta64[s]"))

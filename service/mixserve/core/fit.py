@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
+from mixserve.core import policy
 from mixserve.core.control import Control, Workers
 from mixserve.core.data import Data
 from mixserve.core.data.intake import as_data
@@ -31,12 +32,15 @@ from mixserve.core.search.lone import fit_lone
 from mixserve.core.search.regrouping import search_in_full
 from mixserve.core.search.regularization import settle
 from mixserve.core.search.salvage import salvage
-from mixserve.core.search.screening import leaves_outliers, needs_background
+from mixserve.core.search.screening import has_scattered_component, leaves_outliers, needs_background
 from mixserve.core.search.search import Search
 from mixserve.core.search.selection import Selection
 from mixserve.core.search.standings import Standings
 from mixserve.core.search.task import FitTask
 from mixserve.core.tables.task import TableTask
+
+_FEW = 2 * policy.OUTLIER_SHARE
+"""The most that a background may take, where only a fit showed the outliers."""
 
 
 def source_of(data: Data | Partitions | ArrayLike, control: Control, for_search: bool = False) -> Source:
@@ -132,7 +136,7 @@ def _find_robustly(task: FitTask, may_salvage: bool) -> _Found:
 
 def _reconsidered(task: FitTask, found: _Found) -> _Found:
     if (dirt := task.dirt).has_outliers:
-        is_needed = needs_background(found.fit, found.search, dirt.body)
+        is_needed = needs_background(found.fit, found.search, dirt.body.background_share if dirt.body else _FEW)
         if is_needed and (not dirt.body or dirt.body.has_strays):
             return found
         task.allow_for(replace(dirt, has_outliers=False, body=None))
@@ -143,9 +147,10 @@ def _reconsidered(task: FitTask, found: _Found) -> _Found:
         task.allow_for(dirt)
         return found
     fits = [found.fit, *(found.tried.smaller_fits() if found.tried else ())]
-    if any(leaves_outliers(fit, task.search_data.sample) for fit in fits):
+    is_scattered = any(has_scattered_component(fit, task.summary) for fit in fits)
+    if is_scattered or any(leaves_outliers(fit, task.search_data.sample) for fit in fits):
         task.allow_for(replace(dirt, has_outliers=True))
-        if needs_background(*(with_background := _find(task))[:2], None):
+        if needs_background(*(with_background := _find(task))[:2], policy.BACKGROUND_SHARE if is_scattered else _FEW):
             return with_background
         task.allow_for(dirt)
     return found

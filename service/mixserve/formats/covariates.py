@@ -3,9 +3,8 @@
 import numpy as np
 
 from mixserve.core.arrays import Floats
-from mixserve.core.data.design import Column, Regression
+from mixserve.core.data.design import LOWER, SIZE, UPPER, Column, Regression
 from mixserve.core.errors import InputError
-from mixserve.core.families.tables.regression import LOWER, SIZE, UPPER
 from mixserve.formats import censoring
 from mixserve.formats.columns import free_columns
 from mixserve.formats.errors import TooLarge

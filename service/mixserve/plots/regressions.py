@@ -9,9 +9,8 @@ from matplotlib.lines import Line2D
 
 from mixserve.core import Control
 from mixserve.core.arrays import Floats, Integers
-from mixserve.core.data.design import Regression
+from mixserve.core.data.design import ENDS, SIZE, Regression
 from mixserve.core.data.intake import Intake
-from mixserve.core.families.tables.regression import ENDS, SIZE
 from mixserve.core.tables.models import TableModel
 from mixserve.core.tables.regressions import families_of
 from mixserve.core.tables.use import classify_rows, component_means

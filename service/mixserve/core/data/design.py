@@ -8,6 +8,8 @@ import numpy as np
 from mixserve.core.arrays import Booleans, Floats
 
 CATEGORICAL, INDEPENDENT, INTERCEPT = "categorical", "independent", "(intercept)"
+TERMS, ENDS, LOWER, UPPER, SIZE = slice(-3), slice(-3, -1), -3, -2, -1
+"""The places in a regression's stored row: its terms, its outcome's ends, and its exposure or trials."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,14 +103,14 @@ class Regression:
             yield np.arange(1, len(terms) + 1) @ terms
 
     def is_predictable(self, cells: Floats) -> Booleans:
-        return np.asarray(~(np.isnan(cells[:-3]).any(axis=0) | np.isnan(cells[-1])))
+        return np.asarray(~(np.isnan(cells[TERMS]).any(axis=0) | np.isnan(cells[SIZE])))
 
     def informative(self, cells: Floats) -> Booleans:
-        return np.asarray(self.is_predictable(cells) & ~np.isnan(cells[-3:-1]).all(axis=0))
+        return np.asarray(self.is_predictable(cells) & ~np.isnan(cells[ENDS]).all(axis=0))
 
     def scorable(self, cells: Floats) -> Floats:
         """A row that lacks a covariate becomes one that lacks only its outcome, and so says nothing."""
-        blank = np.r_[np.zeros(len(cells) - 3), np.nan, np.nan, 1.0][:, None]
+        blank = np.r_[np.zeros(len(self.terms)), np.nan, np.nan, 1.0][:, None]
         return cells if (usable := self.is_predictable(cells)).all() else np.where(usable, cells, blank)
 
 

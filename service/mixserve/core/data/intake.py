@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,13 +19,18 @@ LARGEST_VALUE = 1e100
 LARGEST_WEIGHT = 1e15
 
 
-def as_data(data: Data | ArrayLike) -> Data:
-    if isinstance(data, Data):
-        return data
+def as_floats(values: Any) -> Floats:
+    """A masked cell is missing."""
+    if getattr(getattr(values, "dtype", None), "kind", "") in ("m", "M"):
+        raise InputError("Dates and durations have no unit as numbers. Convert them, such as to seconds.", "/data")
     try:
-        return Data(np.asarray(data, dtype=float))
+        return np.asarray(values.astype(float).filled(np.nan) if hasattr(values, "filled") else values, dtype=float)
     except (TypeError, ValueError):
         raise InputError("The data must be a list of numbers, or a list of rows of one length.", "/data") from None
+
+
+def as_data(data: Data | ArrayLike) -> Data:
+    return data if isinstance(data, Data) else Data(as_floats(data))
 
 
 @dataclass(slots=True)
@@ -77,7 +82,7 @@ def _in_intervals(index: int) -> tuple[str, str]:
 
 
 def _per_observation(values: Floats | float, size: int, pointer: str) -> Floats:
-    array = np.ascontiguousarray(values, dtype=float)
+    array = np.ascontiguousarray(as_floats(values))
     if array.shape != (size,):
         raise InputError(f"{pointer[1:]} has {array.size} entries for {size} observations. Give one for each.", pointer)
     return array
@@ -115,7 +120,7 @@ def _ends(lower: Floats, upper: Floats) -> Floats:
 
 def _given(data: Data) -> Shard:
     if data.values is not None:
-        values = np.asarray(data.values, dtype=float)
+        values = as_floats(data.values)
         if values.ndim not in (1, 2) or values.shape[1:] == (0,):
             raise InputError("The data must be a list of numbers, or a list of rows of at least one number.", "/data")
         columns = np.ascontiguousarray(values[None] if values.ndim == 1 else values.T)

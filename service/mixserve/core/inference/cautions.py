@@ -118,20 +118,28 @@ def _lone_observations(fit: Fit, values: Sequence[Values]) -> Iterator[Notice]:
 
 
 def _heaps_in_columns(task: FitTask, fit: Fit, values: Sequence[Values]) -> Iterator[Notice]:
-    """Components on one inner value of a finely recorded column. One at its end, such as 0, is often a true group."""
-    body, blur = task.body, fit.spec.facts.blur
+    """Components that lie on one value of a finely recorded column."""
+    if (blur := fit.spec.facts.blur) is None:
+        return
+    is_fine, shards = blur < policy.STEP_VARIANCE * (policy.FINE_STEP * task.body.spread) ** 2, task.sample.shards
+    on_value: dict[tuple[int, float], list[int]] = {}
     for k, member in enumerate(fit.spec.members):
-        if blur is None or not member.family.covariance or member.is_added or fit.masses[k] < policy.HEAP_RATIO:
+        if not (name := member.family.covariance) or member.is_added or fit.masses[k] < policy.HEAP_RATIO:
             continue
-        centre, variances = np.array(member.family.mean(values[k])), np.diag(values[k][member.family.covariance])
-        is_inner = np.minimum(centre - body.minimum, body.maximum - centre) ** 2 > blur
-        is_fine = blur < policy.STEP_VARIANCE * (policy.FINE_STEP * body.spread) ** 2
-        for j in np.flatnonzero((variances < policy.ON_ONE_VALUE * blur) & is_inner & is_fine)[:1].tolist():
-            message = (
-                f"{body.name_columns([j])}: component {k} lies on the single value {centre[j]:.4g}. If that is a code "
-                "or a rounding, the component is no cluster. Mark such cells as missing."
-            )
-            yield Notice(code="heap_in_data", message=message)
+        for j in np.flatnonzero(is_fine & (np.diag(values[k][name]) < policy.ON_ONE_VALUE * blur)).tolist():
+            column = np.concatenate([shard.columns[j] for shard in shards])
+            weights = np.concatenate([shard.all_weights() for shard in shards])
+            value = float(column[np.nanargmin(np.abs(column - member.family.mean(values[k])[j]))])
+            if weights[column == value].sum() > fit.masses[k] / 2:
+                on_value.setdefault((j, value), []).append(k)
+    heaviest = sorted(on_value.items(), key=lambda item: -sum(fit.masses[k] for k in item[1]))
+    named = []
+    for (j, value), own in heaviest[:_MOST_NAMED]:
+        which = f"component{'s' * (len(own) > 1)} {', '.join(map(str, own))}"
+        named.append(f"{task.body.name_columns([j])} is {value:.10g} throughout {which}.")
+    if named:
+        mend = "If such a value is a code or a rounding, it makes no true cluster. Mark those cells as missing."
+        yield Notice(code="heap_in_data", message=" ".join([*named, mend]))
 
 
 def about_data(task: FitTask, fit: Fit, values: Sequence[Values]) -> Iterator[Notice]:

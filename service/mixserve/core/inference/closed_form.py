@@ -11,7 +11,7 @@ from mixserve.core.arrays import Floats
 from mixserve.core.components.family import Family
 from mixserve.core.control import Control, all_cores
 from mixserve.core.data.averages import Averages
-from mixserve.core.data.intake import LARGEST_VALUE, as_data
+from mixserve.core.data.intake import LARGEST_VALUE, as_data, as_floats
 from mixserve.core.data.partitions import is_partitioned
 from mixserve.core.data.source import Source
 from mixserve.core.data.summary import SMALLEST_RANGE
@@ -43,7 +43,7 @@ def _exact_values(data: Any) -> Floats | None:
     if type(data) is not np.ndarray or data.dtype != float:
         if is_partitioned(data) or not (given := as_data(data)).is_plain or given.values is None:
             return None
-        data = np.asarray(given.values, float)
+        data = as_floats(given.values)
     return data.ravel() if data.ndim in (1, 2) and 0 < len(data) == data.size else None
 
 

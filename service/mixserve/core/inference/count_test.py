@@ -128,7 +128,7 @@ def count_test(task: FitTask, fit: Fit, seconds: float) -> Result:
         truth = Distribution(smaller.spec, smaller.theta, control)
         null.append((truth, entries := truth.entries(), replicate_size(task.summary.n, entries)))
         # Replicates are judged by the objective that was climbed, which a penalty makes other than the likelihood.
-        is_alike = not is_grown and task.facts.blur is None and not is_shrunk(fit)
+        is_alike = not is_grown and task.facts.blur is None and not (fit.spared or is_shrunk(fit))
         observed.append(_ratio(fit if is_alike else _best(own, [members], kind), smaller))
         return observed[0]
 

@@ -73,7 +73,9 @@ def name_flaws(fit: Fit, values: Sequence[Values], resolution: float) -> Iterato
                 " or covariates",
             ),
         }[flaw]
-        yield code, f"Component {k} ({fit.spec.members[k].family.name}) {cause}.", f"Use fewer components{more}."
+        is_alone = len(values) == 1 and flaw == soundness.COLLAPSED
+        mend = "Give data that vary more." if is_alone else f"Use fewer components{more}."
+        yield code, f"Component {k} ({fit.spec.members[k].family.name}) {cause}.", mend
 
 
 def is_on_boundary(parameter: Parameter, value: float) -> bool:

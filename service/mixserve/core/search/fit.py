@@ -48,6 +48,8 @@ class Fit:
     times_met: int = 1
     is_salvaged: bool = False
     """Whether the alarm cut it short. It then has had no verdict, and its log-likelihood is already the plain one."""
+    spared: int = 0
+    """The parameters that it does without, if its covariance is that of a few factors."""
 
     @classmethod
     def of(cls, spec: ModelSpec, theta: Floats, ending: int, iterations: int, own: Verdict, owner: Workspace) -> "Fit":
@@ -67,7 +69,8 @@ class Fit:
 
     @property
     def criteria(self) -> dict[str, float]:
-        return criteria(self.spec.structure.n_parameters, self.spec.facts.n, self.log_likelihood, self.label_fit)
+        n_parameters = self.spec.structure.n_parameters - self.spared
+        return criteria(n_parameters, self.spec.facts.n, self.log_likelihood, self.label_fit)
 
     @property
     def rank(self) -> tuple[bool, float]:

@@ -16,7 +16,7 @@ from mixserve.core.data.shards import Shard, collapse, join
 from mixserve.core.data.source import Source
 from mixserve.core.data.summary import Summary, summary_of
 from mixserve.core.data.thinning import Sample
-from mixserve.core.dirt import Body, Dirt
+from mixserve.core.dirt import Dirt
 from mixserve.core.dirt.columns import blur_of, steps_of
 from mixserve.core.dirt.heaps import Heap, heaps_of_rows, heaps_on_line, likely_heaps, surroundings
 from mixserve.core.dirt.tails import find_body, in_long_tails, may_stick_out, most_outliers, tail_end
@@ -24,6 +24,7 @@ from mixserve.core.em.passes import log_densities
 from mixserve.core.lazy import lazy
 from mixserve.core.model.entries import normals
 from mixserve.core.model.spec import Facts, ModelSpec
+from mixserve.core.search.clusters import Clusters
 from mixserve.core.search.fit import Fit
 from mixserve.core.search.rare import with_rare_rows
 from mixserve.core.search.search import Search
@@ -148,12 +149,30 @@ class Screening:
         return summary, blur_of(places.rows.columns, places.rows.weights, places.ordered, summary, shrinks)
 
 
-def needs_background(fit: Fit, search: Search, body: Body | None) -> bool:
-    """Whether the fit's last component takes something, and gains enough on each observation that it takes."""
+def needs_background(fit: Fit, search: Search, most: float) -> bool:
+    """Whether the fit's last component takes some of the observations, at most that share, and gains enough on each."""
     mass, n = fit.spec.facts.n * math.exp(fit.theta[last := len(fit.spec.members) - 1]), fit.spec.facts.n
-    most = body.background_share if body else 2 * policy.OUTLIER_SHARE
     is_minor = policy.HALF_OBSERVATION < mass < max(most * n, 2 * policy.FEW_OUTLIERS)
     return is_minor and search.diagnose(fit.theta).view("losses")[last] > policy.OUTLIER_GAIN * mass
+
+
+def has_scattered_component(fit: Fit, summary: Summary) -> bool:
+    """Whether a minor one fills the data's range in every column, and dwarfs the usual one.
+
+    Outliers that are too many to stand out from one another get such a component.
+    """
+    count, least = fit.spec.asked_count, policy.BACKGROUND_SHARE * summary.n
+    if (
+        count < 2
+        or not fit.masses
+        or min(fit.masses[:count]) > least
+        or not all(own.family.covariance for own in fit.spec.members[:count])
+    ):
+        return False
+    variances, ranges = Clusters.of(fit, count).variances, np.subtract(summary.maximum, summary.minimum)
+    widest = int((sizes := np.log(variances + 1e-300).mean(axis=1)).argmax())
+    is_dwarfing = np.average(sizes, weights=fit.masses[:count]) < sizes[widest] - 2 * math.log(policy.DWARFING)
+    return bool(is_dwarfing and fit.masses[widest] < least and (variances[widest] > ranges**2 / policy.FILLING).all())
 
 
 def leaves_outliers(fit: Fit, sample: Sample) -> bool:

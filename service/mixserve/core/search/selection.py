@@ -18,10 +18,12 @@ from mixserve.core.options import CovarianceType
 from mixserve.core.results import criteria
 from mixserve.core.search.contender import Contender, Counts, Shape
 from mixserve.core.search.covariances import contains, has_rows_for_full
+from mixserve.core.search.factors import allow_for_factors
 from mixserve.core.search.finishing import finish, rough_fit, run_local
 from mixserve.core.search.fit import Fit
 from mixserve.core.search.regrouping import search_in_full
-from mixserve.core.search.search import FRESH
+from mixserve.core.search.regularization import is_shrunk
+from mixserve.core.search.search import FRESH, Plan
 from mixserve.core.search.shapes import Shapes
 from mixserve.core.search.standings import SCORE, Standings
 from mixserve.core.search.task import FitTask
@@ -36,7 +38,7 @@ class Selection:
         self._shapes, self.tried = Shapes(task), Standings()
         self._is_broad = task.covariance_type == "auto" and task.summary.dimensions > 1
         """Whether it is among all fourteen types, too many to try them all."""
-        self._has_many_rows = has_rows_for_full(task.asked, task.summary)
+        self._walks_full = has_rows_for_full(task.asked, task.summary) or task.summary.dimensions > policy.VEV_UP_TO
 
     def _is_cut(self) -> bool:
         if self.tried.has_fit:
@@ -89,6 +91,11 @@ class Selection:
             self.tried[shape] = Contender(shape, self._task.search(*shape))
         return self.tried[shape]
 
+    def _own_starts(self, contender: Contender) -> list[Plan]:
+        """Where only the type is chosen, no other count lends it a start, so it begins with fresh ones."""
+        is_alone = self._is_broad and contender.shape.total > 1 and not self._shapes.next_counts(contender.shape)
+        return [FRESH] * policy.STARTS_AT_GIVEN_COUNT if is_alone and not contender.search.record.starts else []
+
     def _try(self, shape: Shape) -> None:
         """Briefly."""
         contender = self._contender(shape)
@@ -99,7 +106,7 @@ class Selection:
             return
         if shape.total > 1:
             lent = [plan for own in self._lenders(shape) for plan in own.starts_for(contender, policy.BRIEF_MOVES)]
-            search.play([*search.given_plans(), *lent, FRESH])
+            search.play([*search.given_plans(), *lent, *(self._own_starts(contender) or [FRESH])])
         else:
             search.explore(search.given_plans())
             contender.is_thorough = True
@@ -110,7 +117,7 @@ class Selection:
         untried = [kind for kind in self._shapes.types_at(counts) if (counts, kind) not in self.tried]
         if not self._is_broad or self._options.search == "local":
             return untried
-        if "VEV" in types and (self._has_many_rows or "VEV" not in self._shapes.types_at(counts)):
+        if "VEV" in types and (self._walks_full or "VEV" not in self._shapes.types_at(counts)):
             types = [kind.replace("VEV", "full") for kind in types]
         walked, largest = [kind for kind in untried if kind in types], self._shapes.largest_count
         return [kind for kind in walked if not self.tried.is_past_its_best(Shape(counts, kind), largest)]
@@ -144,7 +151,7 @@ class Selection:
     def _lend(self, lender: Contender, shape: Shape, rival: Contender | None) -> None:
         """The trials give up if they cannot contend with the rival."""
         contender = self._contender(shape)
-        plans = lender.starts_for(contender, policy.BRIEF_MOVES) or [FRESH]
+        plans = lender.starts_for(contender, policy.BRIEF_MOVES) + self._own_starts(contender) or [FRESH]
         contender.search.play(plans, self._needed_on_sample(contender, rival) if rival else -math.inf)
         self._assess(contender)
 
@@ -251,10 +258,20 @@ class Selection:
                 own.fit = replace(own.fit, ending=OUT_OF_ITERATIONS)
             settled.append(own)
 
+    def _free_lone_winner(self) -> None:
+        """The common shape was that of several clusters. If there is only one, it has none to be drawn towards."""
+        task, best = self._task, self.tried.winner
+        if best.shape.total == 1 and best.fit and is_shrunk(best.fit) and not self._is_cut():
+            task.shrink_towards(task.facts.covariance)
+            best.search, best.fit = task.search(*best.shape), None
+            self._try(best.shape)
+
     def choose(self) -> Contender:
         self._find_common_shape()
         self._contest()
         if self._options.search == "global":
             self._hold_to_smaller()
+            self._free_lone_winner()
             self._finish()
+            allow_for_factors(self._task, self.tried)
         return self.tried.winner

@@ -174,12 +174,13 @@ class Tally(Verdict):
 
     @kernel
     def _rests_on_too_few(self, k: int) -> bool:
-        own = self.mixture.components[k]
-        return (
-            own.can_shrink
-            and self.masses[k] > policy.HALF_OBSERVATION
-            and self._rows(k) <= own.span + policy.SPAN_MARGIN
-        )
+        """One that shares its spread needs only two, and only where the type is chosen, so that another may serve."""
+        own, mass = self.mixture.components[k], self.masses[k]
+        if mass <= policy.HALF_OBSERVATION:
+            return False
+        if own.can_shrink:
+            return self._rows(k) <= own.span + policy.SPAN_MARGIN
+        return bool(own.is_shrunk_at(mass) and mass < 1 + policy.SPAN_MARGIN)
 
     @kernel
     def _is_redundant(self, k: int, theta: Doubles) -> bool:

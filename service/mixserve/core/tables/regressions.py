@@ -11,22 +11,14 @@ import numpy as np
 
 from mixserve.core import policy
 from mixserve.core.arrays import Booleans, Floats
-from mixserve.core.data.design import INTERCEPT, Column, Regression
+from mixserve.core.data.design import ENDS, INTERCEPT, LOWER, SIZE, TERMS, Column, Regression
 from mixserve.core.data.fences import fences
 from mixserve.core.data.intake import Intake
 from mixserve.core.data.summary import Summary
 from mixserve.core.em.passes import sweep_all
 from mixserve.core.errors import InputError
 from mixserve.core.families.tables.links import LINKS, TRIALS
-from mixserve.core.families.tables.regression import (
-    COEFFICIENTS,
-    ENDS,
-    LOWER,
-    SIZE,
-    TERMS,
-    RegressionFamily,
-    regression_family,
-)
+from mixserve.core.families.tables.regression import COEFFICIENTS, RegressionFamily, regression_family
 from mixserve.core.model.entries import read_entries
 from mixserve.core.model.entry import Entry
 from mixserve.core.results import Notice, Result

@@ -10,10 +10,9 @@ import numpy as np
 from mixserve.core.arrays import Floats, Integers
 from mixserve.core.control import Control
 from mixserve.core.data import Data
-from mixserve.core.data.design import Classes, Column, Design, Regression
+from mixserve.core.data.design import ENDS, SIZE, UPPER, Classes, Column, Design, Regression
 from mixserve.core.data.intake import Intake, take_in
 from mixserve.core.errors import InputError
-from mixserve.core.families.tables.regression import ENDS, SIZE, UPPER
 from mixserve.core.inference.classification import classify_known
 from mixserve.core.inference.distribution import Distribution
 from mixserve.core.results import Result

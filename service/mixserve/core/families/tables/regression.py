@@ -8,14 +8,12 @@ import numpy as np
 
 from mixserve.core.arrays import Floats
 from mixserve.core.components.family import Domain, Parameter, Values
-from mixserve.core.data.design import INTERCEPT, Regression
+from mixserve.core.data.design import INTERCEPT, SIZE, Regression
 from mixserve.core.data.support import Support
 from mixserve.core.families.tables.base import TableFamily
 from mixserve.core.families.tables.linear_model import LinearModel
 from mixserve.core.families.tables.links import LINKS, TRIALS, Link
 
-TERMS, ENDS, LOWER, UPPER, SIZE = slice(-3), slice(-3, -1), -3, -2, -1
-"""The places in a regression's stored row: its terms, its outcome's ends, and its exposure or trials."""
 COEFFICIENTS = Parameter(
     "coefficients",
     Domain.VECTOR,
