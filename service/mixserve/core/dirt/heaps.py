@@ -6,10 +6,15 @@ from statistics import median
 import numpy as np
 
 from mixserve.core import policy
-from mixserve.core.arrays import Floats, Integers
+from mixserve.core.arrays import Booleans, Floats, Integers
 from mixserve.core.data.shards import Shard
 
 Heap = tuple[float, ...]
+
+
+def _has_evidence(count: float, expected: float, size: int) -> bool:
+    """Whether a Poisson count is further from its expectation than chance brings any of so many."""
+    return bool(count * math.log(count / expected) - count + expected > math.log(size) + policy.HEAP_EVIDENCE)
 
 
 def _is_overwhelming(count: float, expected: float, neighbours: Floats, size: int, usual_ties: float = 0.0) -> bool:
@@ -17,7 +22,7 @@ def _is_overwhelming(count: float, expected: float, neighbours: Floats, size: in
     ties, seen = count - 1, sum([min(max(own - 1, 0), expected) for own in neighbours.tolist()])
     rate = max((seen + 0.01) / max(len(neighbours), 1), expected - 1, usual_ties * (len(neighbours) > 0))
     is_high = count >= policy.HEAP_RATIO * max(expected, 1)
-    return bool(is_high and ties * math.log(ties / rate) - ties + rate > math.log(size) + policy.HEAP_EVIDENCE)
+    return bool(is_high and _has_evidence(ties, rate, size))
 
 
 def _typical_peak(counts: Floats) -> float:
@@ -58,8 +63,7 @@ def _among_round_values(value: float, preferred: Floats, counts: Floats) -> floa
 
 
 def _is_far_above(count: float, expected: float, size: int) -> bool:
-    evidence = count * math.log(count / expected) - count + expected
-    return bool(count >= policy.HEAP_RATIO * expected and evidence > math.log(size) + policy.HEAP_EVIDENCE)
+    return bool(count >= policy.HEAP_RATIO * expected and _has_evidence(count, expected, size))
 
 
 def _stands_alone(x: Floats, counts: Floats, at: int, step: float, least: float) -> bool:
@@ -78,13 +82,11 @@ def _weight_of_one(counts: Floats, is_weighted: bool) -> float:
     return float(np.quantile(counts, policy.HEAVY_ROW)) if is_weighted and np.mean(counts == 1) < 0.5 else 1.0
 
 
-def _above_next_steps(x: Floats, counts: Floats, places: Integers) -> Integers:
+def _above_next_steps(is_step: Booleans, counts: Floats, places: Integers) -> Integers:
     """A quick look, which on a grid clears all those places whose count is like that one step away."""
-    gaps = x[1:] - x[:-1]
-    is_step = gaps < 1.01 * gaps.min()
-    if 2 * np.count_nonzero(is_step) < len(gaps):
+    if 2 * np.count_nonzero(is_step) < len(is_step):
         return places
-    beside = np.zeros(len(x))
+    beside = np.zeros(len(counts))
     beside[1:] = counts[:-1] * is_step
     beside[:-1] = np.maximum(beside[:-1], counts[1:] * is_step)
     return places[counts[places] >= policy.HEAP_RATIO * beside[places]]
@@ -98,13 +100,17 @@ def heaps_on_line(points: Shard, is_weighted: bool) -> list[Heap]:
     heavy = np.flatnonzero(counts >= policy.HEAP_RATIO)
     lesser = np.minimum(counts[heavy - 1], counts[(heavy + 1) % len(x)]) * ((heavy > 0) & (heavy < len(x) - 1))
     peaks = heavy[counts[heavy] >= policy.PREFERRED_RATIO * lesser]
-    if not len(suspects := _above_next_steps(x, counts, peaks)):
+    step = float((gap_sizes := x[1:] - x[:-1]).min())
+    if not len(suspects := _above_next_steps(gap_sizes < 1.01 * step, counts, peaks)):
         return []
     found: list[Heap] = []
     one = _weight_of_one(counts, is_weighted)
     # A few neighbours may have no ties by chance.
     usual_ties = (np.count_nonzero(counts >= 2) + np.count_nonzero(counts >= 3)) / len(x)
     for at in suspects[np.argsort(-counts[suspects], kind="stable")[: 4 * policy.MOST_HEAPS]].tolist():
+        is_accompanied = min(gap_sizes[max(at - 1, 0) : at + 1].tolist()) <= policy.EMPTY_STEPS * step
+        if is_accompanied and not _has_evidence(counts[at], min(usual_ties, 1.0), len(x)):
+            continue  # the least that either test below would expect there
         window = slice(max(at - policy.HEAP_NEIGHBOURS, 0), at + policy.HEAP_NEIGHBOURS + 1)
         offsets, gaps = np.abs(x[window] - x[at]), np.diff(x[window])
         near = counts[window][(offsets > 0) & (offsets <= 2 * policy.HEAP_NEIGHBOURS * median(gaps.tolist()))]
