@@ -88,3 +88,9 @@ def test_a_masked_value_is_missing(wrap):
 def test_durations_are_refused_for_want_of_a_unit():
     with pytest.raises(InputError, match="such as to seconds"):
         fit_normal(np.array([1, 2, "NaT"], "timedelta64[s]"))
+
+
+def test_a_normal_of_few_rows_is_the_likeliest_whichever_type_is_chosen():
+    x = np.random.default_rng(0).normal(size=(20, 3)) @ np.triu(np.full((3, 3), 5.0))
+    result = fit_normal(x, FitOptions(covariance_type="auto"))
+    assert not result["regularized"] and result["covariance"] == approx(np.cov(x.T, bias=True), rel=1e-4)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from mixserve.core import FitOptions, InputError, fit_mixture, study_recovery, study_sensitivity
+from mixserve.core import FitOptions, InputError, evaluate, fit_mixture, study_recovery, study_sensitivity
 from tests.core.reference import bell, part, sample
 
 THREE = sample([bell(0.45, 0, 1), bell(0.45, 20, 1), bell(0.1, 26, 1)], 600)
@@ -48,3 +48,12 @@ def test_components_are_matched_and_intervals_cover(truth):
     study = study_recovery({"components": truth}, 800, 250, seed=2)
     assert study["converged"] == 250 and all(abs(p["bias"]) < 0.4 * p["rmse"] for p in study["parameters"])
     assert np.mean([p["coverage"] for p in study["parameters"]]) == approx(0.95, abs=0.02)
+
+
+def test_a_study_of_few_rows_gives_the_fit_itself_and_plain_likelihoods():
+    x = np.random.default_rng(0).normal(size=(40, 3)) + 6 * (np.arange(40) % 2)[:, None]
+    study = study_sensitivity(x, random_starts=4)
+    assert study["best"]["model"] == fit_mixture(x)["model"]
+    for result in (study["best"], *study["runs"]):
+        assert result["regularized"]
+        assert result["log_likelihood"] == approx(evaluate(result["model"], x)["log_likelihood"])

@@ -200,7 +200,7 @@ def _any_normal(data: Data | Partitions | ArrayLike, options: FitOptions, contro
     check_spread(summary := source.summary, False)
     is_incomplete = summary.has_gaps or summary.has_intervals or summary.is_truncated or options.resolution
     if is_incomplete or options.covariance_type == "auto":
-        result = solve(_task(source, 1, _with_type(options), clock))[0]
+        result = solve(_task(source, 1, _for_normal(options), clock))[0]
         if result["status"] == "degenerate":
             cause = "The columns are linearly dependent" if summary.dimensions > 1 else "The variance shrinks to 0"
             mend = "Leave a column out, or give more data."
@@ -209,12 +209,12 @@ def _any_normal(data: Data | Partitions | ArrayLike, options: FitOptions, contro
     check_spread(summary, code_of(options.covariance_type or "full")[2] != "I")
     result = normal_of(source, options)
     if options.has_extras:
-        add_extras_to(result, _task(source, 1, _with_type(options), clock))
+        add_extras_to(result, _task(source, 1, _for_normal(options), clock))
     return result
 
 
-def _with_type(options: FitOptions) -> FitOptions:
-    return replace(options, covariance_type=options.covariance_type or "full")
+def _for_normal(options: FitOptions) -> FitOptions:
+    return replace(options, covariance_type=options.covariance_type or "full", robust=False)
 
 
 def fit_normal(

@@ -27,6 +27,7 @@ from mixserve.core.policy import SAME_OPTIMUM
 from mixserve.core.results import Notice, Result
 from mixserve.core.search.finishing import run_local
 from mixserve.core.search.fit import Fit
+from mixserve.core.search.regularization import settle
 from mixserve.core.search.search import RANDOM, Search
 from mixserve.core.search.task import FitTask
 from mixserve.core.simulation import draw, fresh_seed, generator
@@ -91,12 +92,21 @@ def study_sensitivity(
             raise InputError(
                 "This start gives some of the data probability 0. Move it nearer to them.", f"/starts/{index}"
             )
-        result = present(task, fit, search_report(fit, None, [search], True))
-        return Result(**result, start={"components": spec.components(spec.decode(fit.start))}, gap=0.0), fit
+        start, (fit, is_regularized) = spec.decode(fit.start), settle(task, search, fit)
+        result = present(task, fit, search_report(fit, None, [search], True)) | {"regularized": is_regularized}
+        return Result(**result, start={"components": spec.components(start)}, gap=0.0), fit
 
     runs, fits = zip(*filter(None, task.source.control.workers.map(run, range(len(specs) + random_count))), strict=True)
-    top = max(fits, key=lambda fit: fit.rank)
-    if top.is_sound and top.rank > (best_fit.is_sound, best_fit.log_likelihood + SAME_OPTIMUM):  # the search missed it
+    # A regularized fit has climbed another objective than the likelihood, so only plain ones can show a miss.
+    plain_fits = [
+        fit for fit, result in zip(fits, runs, strict=True) if not (result["regularized"] or best["regularized"])
+    ]
+    top = max(plain_fits, key=lambda fit: fit.log_likelihood if fit.is_sound else -math.inf, default=None)
+    if (
+        top
+        and top.is_sound
+        and (True, top.log_likelihood) > (best_fit.is_sound, best_fit.log_likelihood + SAME_OPTIMUM)
+    ):
         task.options = options
         best = present(task, top, search_report(top, None, (), True) | {"starts": best["search"]["starts"] + len(runs)})
     if untried := len(specs) + random_count - len(runs):

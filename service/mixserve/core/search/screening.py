@@ -161,18 +161,15 @@ def has_scattered_component(fit: Fit, summary: Summary) -> bool:
 
     Outliers that are too many to stand out from one another get such a component.
     """
-    count, least = fit.spec.asked_count, policy.BACKGROUND_SHARE * summary.n
-    if (
-        count < 2
-        or not fit.masses
-        or min(fit.masses[:count]) > least
-        or not all(own.family.covariance for own in fit.spec.members[:count])
-    ):
+    count = fit.spec.asked_count
+    has_minor = min(fit.theta[:count].tolist()) < math.log(policy.BACKGROUND_SHARE)
+    if not (has_minor and all(own.family.covariance for own in fit.spec.members[:count])):
         return False
-    variances, ranges = Clusters.of(fit, count).variances, np.subtract(summary.maximum, summary.minimum)
-    widest = int((sizes := np.log(variances + 1e-300).mean(axis=1)).argmax())
-    is_dwarfing = np.average(sizes, weights=fit.masses[:count]) < sizes[widest] - 2 * math.log(policy.DWARFING)
-    return bool(is_dwarfing and fit.masses[widest] < least and (variances[widest] > ranges**2 / policy.FILLING).all())
+    clusters, ranges = Clusters.of(fit, count), np.subtract(summary.maximum, summary.minimum)
+    widest = int((sizes := np.log(clusters.variances + 1e-300).mean(axis=1)).argmax())
+    is_dwarfing = np.average(sizes, weights=clusters.weights) < sizes[widest] - 2 * math.log(policy.DWARFING)
+    is_filling = (clusters.variances[widest] > ranges**2 / policy.FILLING).all()
+    return bool(is_dwarfing and is_filling and clusters.weights[widest] < policy.BACKGROUND_SHARE)
 
 
 def leaves_outliers(fit: Fit, sample: Sample) -> bool:
