@@ -3,6 +3,7 @@
 import asyncio
 import http.client
 import json
+import shutil
 import signal
 import socket
 import threading
@@ -20,6 +21,7 @@ from benchmarks.servers import running_server
 from mixserve import core
 from mixserve.api.app import create_app
 from mixserve.api.server import copies_of
+from mixserve.core.compile.library import cache_file
 from mixserve.settings import Settings
 
 DATA = {"data": [1, 3]}
@@ -208,3 +210,12 @@ def test_running_out_of_memory_gives_a_problem_document(client, monkeypatch, cap
     assert "not enough memory" in response.json()["detail"]
     assert "out of memory" in caplog.messages and "fault" not in caplog.messages
     assert client.app.state.service.admission.memory.reserved == 0
+
+
+def test_a_stop_does_not_wait_for_the_other_families_to_compile(make_server, tmp_path):
+    core.warm_up()
+    shutil.copy(cache_file(), tmp_path)
+    server = make_server(MIXSERVE_CACHE_DIR=str(tmp_path))
+    time.sleep(0.5)
+    server.process.send_signal(signal.SIGTERM)
+    assert server.process.wait(4) == 0

@@ -98,5 +98,6 @@ def serve(host: str = "127.0.0.1", port: int = 8000, settings: Settings | None =
     log.info(f"starting at http://{host}:{port}", extra={"fields": {"threads": settings.threads}})
     _Server(config, service).run()
     log.info("stopped")  # any line but a request's also writes those that wait
-    if not service.is_warm and service.status != "starting":
-        os._exit(int(service.has_failed))  # the compiler's thread cannot be stopped, and would crash a normal exit
+    is_compiling = service.status == "stopping" and service.warming and service.warming.is_alive()
+    if is_compiling or service.has_failed:
+        os._exit(int(service.has_failed))  # the compiler cannot be stopped, and would delay or crash a normal exit

@@ -29,6 +29,8 @@ class Service:
         """Requests for work, from their first byte to the last of their response."""
         self.is_warm = False
         self.has_failed = False
+        self.warming: threading.Thread | None = None
+        """It goes on after the service is ready, for the families that the default request does not need."""
         self._started_at = time.monotonic()
         self._closing_at: float | None = None
         self._waiting_for_kernels = 0
@@ -42,7 +44,8 @@ class Service:
     def start(self) -> None:
         """Loads the kernels on a thread."""
         self._started_at = time.monotonic()
-        threading.Thread(target=self._warm_up, name="mixserve-warm-up", daemon=True).start()
+        self.warming = threading.Thread(target=self._warm_up, name="mixserve-warm-up", daemon=True)
+        self.warming.start()
         if self.settings.dask_scheduler:
             threading.Thread(target=self._warm_cluster, name="mixserve-warm-cluster", daemon=True).start()
 
