@@ -150,8 +150,11 @@ def _reconsidered(task: FitTask, found: _Found) -> _Found:
     is_scattered = any(has_scattered_component(fit, task.summary) for fit in fits)
     if is_scattered or any(leaves_outliers(fit, task.search_data.sample) for fit in fits):
         task.allow_for(replace(dirt, has_outliers=True))
-        if needs_background(*(with_background := _find(task))[:2], policy.BACKGROUND_SHARE if is_scattered else _FEW):
-            return with_background
+        other, criterion = _find(task), task.options.criterion
+        # A wide normal that describes those rows better than the background is a skewed cluster's tail.
+        is_tail = is_scattered and other.fit.criteria[criterion] > found.fit.criteria[criterion] - policy.CONTENDING
+        if not is_tail and needs_background(other.fit, other.search, policy.BACKGROUND_SHARE if is_scattered else _FEW):
+            return other
         task.allow_for(dirt)
     return found
 
