@@ -76,5 +76,5 @@ class Control:
         return part
 
     def check(self) -> None:
-        if self.cancellation[0]:
+        if self.cancelled:
             raise Cancelled

@@ -98,15 +98,9 @@ def study_sensitivity(
 
     runs, fits = zip(*filter(None, task.source.control.workers.map(run, range(len(specs) + random_count))), strict=True)
     # A regularized fit has climbed another objective than the likelihood, so only plain ones can show a miss.
-    plain_fits = [
-        fit for fit, result in zip(fits, runs, strict=True) if not (result["regularized"] or best["regularized"])
-    ]
-    top = max(plain_fits, key=lambda fit: fit.log_likelihood if fit.is_sound else -math.inf, default=None)
-    if (
-        top
-        and top.is_sound
-        and (True, top.log_likelihood) > (best_fit.is_sound, best_fit.log_likelihood + SAME_OPTIMUM)
-    ):
+    plain_fits = [fit for fit, own in zip(fits, runs, strict=True) if fit.is_sound and not own["regularized"]]
+    top = None if best["regularized"] else max(plain_fits, key=lambda fit: fit.log_likelihood, default=None)
+    if top and (not best_fit.is_sound or top.log_likelihood > best_fit.log_likelihood + SAME_OPTIMUM):
         task.options = options
         best = present(task, top, search_report(top, None, (), True) | {"starts": best["search"]["starts"] + len(runs)})
     if untried := len(specs) + random_count - len(runs):

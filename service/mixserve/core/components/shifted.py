@@ -89,10 +89,12 @@ def _estimated_formulas(base: Formulas, slope: Callable[..., Real], is_regular: 
     )
 
 
-def _bend(base: Formulas, start: Floats, floor: Floats, ceiling: Floats, step: Floats) -> Floats:
-    """The shift comes last. The ridge is nearly straight in the centre, the log of the spread and the skewness."""
-    # The logs of the centre above the shift, and of the spread, are linear in the other coordinates.
-    to_logs, own = np.log([base.extent(*unit) for unit in np.eye(2).tolist()]).T, start[:2]
+def _bend(to_logs: Floats, start: Floats, floor: Floats, ceiling: Floats, step: Floats) -> Floats:
+    """The ridge is nearly straight in the centre, the log of the spread and the skewness.
+
+    The shift comes last. `to_logs` takes the other coordinates to the logs of the centre above it, and of the spread.
+    """
+    own = start[:2]
     logs, (by_centre, by_spread) = to_logs @ own, to_logs @ step[:2]
     by_ratio = math.log(max(1 + by_spread - by_centre, _LEAST_RATIO))
     # Their ratio depends on the shape alone. Where that stops at its limit, the centre and the spread go on.
@@ -117,12 +119,14 @@ def add_shift(
         bounds=lambda p: Support(p["shift"], math.inf, closed=False),
         formulas=_given_formulas(base.formulas),
     )
+    # Both logs are linear in the coordinates, so unit steps give the matrix.
+    to_logs = np.log([base.formulas.extent(*unit) for unit in np.eye(2).tolist()]).T
     estimated = IrregularFamily(
         **_moved(base),
         variant="estimated_shift",
         parameters=(*(replace(own, **changes.get(own.name, {})) for own in base.parameters), _SHIFT),
         formulas=_estimated_formulas(base.formulas, slope, is_regular),
         no_maximum=_NO_MAXIMUM,
-        bend=partial(_bend, base.formulas),
+        bend=partial(_bend, to_logs),
     )
     base.optional["shift"] = given, estimated

@@ -59,11 +59,6 @@ class Partition:
     def summary(self) -> Summary:
         return self._surveyed[0]
 
-    @property
-    def observed(self) -> Shard:
-        """The observations that say anything."""
-        return self._surveyed[1]
-
     def tidy(self, scoring: Scoring, in_order: bool) -> tuple[list[Shard], bool]:
         """The informative observations, by kind; and whether their ties are merged."""
         (_, kept, is_merged), key = self._surveyed, (scoring.discrete, in_order)

@@ -8,6 +8,7 @@ import numpy as np
 
 from mixserve.core import policy
 from mixserve.core.arrays import Floats
+from mixserve.core.compile.linear import triangle_size
 from mixserve.core.components.family import Family
 from mixserve.core.control import Control, all_cores
 from mixserve.core.data.averages import Averages
@@ -80,7 +81,7 @@ def normal_of(source: Source, options: FitOptions) -> Result:
         component = {"family": NORMAL.name, "weight": 1.0, "mean": summary.mean.item(), "variance": covariance.item()}
         log_determinant, spreads = math.log(covariance.item()), 1
     else:
-        spreads = d * (d + 1) // 2 if axes != "I" else d if shape != "I" else 1
+        spreads = 1 if shape == "I" else triangle_size(d, axes != "I")
         if axes == "I":
             is_round = shape == "I" and not options.standardize
             covariance = np.diag(np.full(d, covariance.trace() / d) if is_round else covariance.diagonal())

@@ -36,12 +36,12 @@ def limited_places(fit: Fit) -> list[int]:
 def ridges_of(fit: Fit, largest: float) -> list[tuple[slice, Bend]]:
     """With their places in theta, for components whose parameters are all free. `largest` is the data's maximum."""
     structure, found = fit.spec.structure, list[tuple[slice, Bend]]()
+    limits = structure.limits_for(largest)
+    floor, ceiling = limits["floor"], limits["ceiling"]
     for at in limited_places(fit):
-        room = structure.limits_for(largest)["ceiling"][at] - fit.theta[at]
-        found.append((slice(at, at + 1), partial(_bend_reciprocal, room)))
+        found.append((slice(at, at + 1), partial(_bend_reciprocal, ceiling[at] - fit.theta[at])))
     for role, at in zip(structure.roles, structure.offsets, strict=False):
         is_free, place = {*role.held, *role.shared} <= {"weight"}, slice(at, at + role.size)
         if is_free and isinstance(role.family, IrregularFamily) and role.family.bend:
-            floor, ceiling = (structure.limits_for(largest)[side][place] for side in ("floor", "ceiling"))
-            found.append((place, partial(role.family.bend, fit.theta[place], floor, ceiling)))
+            found.append((place, partial(role.family.bend, fit.theta[place], floor[place], ceiling[place])))
     return found

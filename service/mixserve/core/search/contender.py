@@ -56,7 +56,7 @@ class Contender:
         """Whether it adds components to that one, and gains no more by them than chance gives."""
         if not (self.fit and best.fit and best.is_sound and self.shape.total > best.shape.total):
             return False
-        more = self.fit.spec.structure.n_parameters - best.fit.spec.structure.n_parameters
+        more = self.fit.n_parameters - best.fit.n_parameters
         chance = more * min(policy.CHANCE_GAIN, policy.CHANCE_SHARE * math.log(self.fit.spec.facts.n))
         return self.fit.log_likelihood - best.fit.log_likelihood < chance and self.shape.contains(best.shape)
 

@@ -67,7 +67,7 @@ def _common_covariance(task: FitTask, fit: Fit) -> Floats:
 
 def _fits_better(factors: Fit, clusters: Fit) -> bool:
     """Beyond what each gains by fitting noise. A string of real clusters does, though BIC may begrudge it."""
-    fewer = clusters.spec.structure.n_parameters - (factors.spec.structure.n_parameters - factors.spared)
+    fewer = clusters.n_parameters - factors.n_parameters
     return factors.log_likelihood > clusters.log_likelihood - policy.NOISE_GAIN * fewer
 
 

@@ -68,9 +68,12 @@ class Fit:
         return "converged" if self.ending == CONVERGED else "max_iterations"
 
     @property
+    def n_parameters(self) -> int:
+        return self.spec.structure.n_parameters - self.spared
+
+    @property
     def criteria(self) -> dict[str, float]:
-        n_parameters = self.spec.structure.n_parameters - self.spared
-        return criteria(n_parameters, self.spec.facts.n, self.log_likelihood, self.label_fit)
+        return criteria(self.n_parameters, self.spec.facts.n, self.log_likelihood, self.label_fit)
 
     @property
     def rank(self) -> tuple[bool, float]:

@@ -97,6 +97,7 @@ class _Survey:
     def __init__(self, search: Search, fit: Fit) -> None:
         self._search, self._fit, self._noise = search, fit, max(search.record.noise, 1)
         self._count = count = fit.spec.asked_count
+        self._parameters_each = fit.spec.structure.n_parameters / count
         self._weights = np.concatenate([shard.all_weights() for shard in search.data.sample.shards])
         self._log_density, self._labels = self._classified(fit)
         self._clusters = clusters = Clusters.of(fit, count)
@@ -130,7 +131,7 @@ class _Survey:
     @property
     def doubtful(self) -> int:
         """How many components might be better used elsewhere. A sample's noise adds alike to gains and losses."""
-        numbers, noise = self._fit.spec.structure.n_parameters / self._count, self._search.record.noise
+        numbers, noise = self._parameters_each, self._search.record.noise
         chance = max(min(self.gains.min(), noise * numbers) - policy.SETTLED_RATIO * noise * math.sqrt(numbers), 0.0)
         return 2 * int((self.losses - chance < policy.SETTLED_RATIO * (self.gains.max() - chance)).sum())
 
@@ -146,8 +147,8 @@ class _Survey:
     @property
     def is_explained(self) -> bool:
         """Whether no split gains more than chance would give."""
-        numbers = self._fit.spec.structure.n_parameters / self._count
-        return bool(self.gains.max() < policy.CHANCE_MARGIN * self._noise * (numbers + 2 * math.log(self._count)))
+        by_chance = self._parameters_each + 2 * math.log(self._count)
+        return bool(self.gains.max() < policy.CHANCE_MARGIN * self._noise * by_chance)
 
     def _paying_moves(self) -> list[Move]:
         """None shares a component with another."""

@@ -65,14 +65,14 @@ def _for_new_rows(task: FitTask, fit: Fit, plain: ModelSpec) -> Floats:
 
 def settle(task: FitTask, search: Search, fit: Fit) -> tuple[Fit, bool]:
     """Also whether a floor or shrinkage moved it."""
-    has_few_rows = not fit.spared and is_shrunk(fit)
-    if not (has_few_rows or fit.spared) and fit.spec.facts.blur is None:
+    is_constrained = bool(fit.spared) or is_shrunk(fit)
+    if fit.spec.facts.blur is None and not is_constrained:
         return fit, False
     if fit.is_salvaged:
         return fit, True
     plain = plain_spec(fit.spec)
-    if not (has_few_rows or fit.spared) and (lifted := _lifted(task, search, fit, plain)):
+    if not is_constrained and (lifted := _lifted(task, search, fit, plain)):
         return lifted, False
-    theta = _for_new_rows(task, fit, plain) if has_few_rows else fit.theta
+    theta = _for_new_rows(task, fit, plain) if is_constrained and not fit.spared else fit.theta
     log_likelihood = float(sweep_all(task.source, plain, theta[None], policy.FAST_CUTOFF)[0, 0])
     return replace(fit, theta=theta, log_likelihood=log_likelihood), True

@@ -125,9 +125,8 @@ class Selection:
     def _walk(self, types: Sequence[str] = policy.WALKED_TYPES) -> bool:
         """Returns whether there was anything to try."""
         before = len(self.tried)
-        for counts in self._shapes.counts_near(
-            self.tried.winner.shape.counts if self.tried else self._shapes.smallest, self._shapes.reach
-        ):
+        centre = self.tried.winner.shape.counts if self.tried else self._shapes.smallest
+        for counts in self._shapes.counts_near(centre, self._shapes.reach):
             for kind in self._walked_at(counts, types):
                 if self._is_cut():
                     return len(self.tried) > before
@@ -198,7 +197,7 @@ class Selection:
         lent = [plan for own in self._lenders(contender.shape) for plan in own.starts_for(contender, policy.FULL_MOVES)]
         work = policy.MOST_WORK if contender is self.tried.winner else self._task.rival_work
         if self._is_broad:
-            passes = policy.DEEP_PASSES_PER_ROW * max(self._task.summary.n, policy.FEW_OBSERVATIONS)
+            passes = max(policy.DEEP_PASSES_PER_ROW * self._task.summary.n, policy.LEAST_DEEP_PASSES)
             most = passes * contender.search.spec.pass_cost(self._sample.shards)
             work = min(policy.DEEP_WORK if contender is self.tried.winner else policy.RIVAL_WORK, most)
         search_in_full(contender.search, lent, self._needed_on_sample(contender, self.tried.winner), work)
@@ -207,9 +206,8 @@ class Selection:
         if contender.is_sound and not before[0]:
             self.tried.deep_gain = max(self.tried.deep_gain, before[1] - contender.score[1])
         if contender is self.tried.winner and contender.score < (before[0], before[1] - policy.CONTENDING):
-            for shape in self._shapes.next_counts(
-                contender.shape
-            ):  # what it has found may serve a neighbour better still
+            # What it has found may serve a neighbour better still.
+            for shape in self._shapes.next_counts(contender.shape):
                 if shape in self.tried:
                     self.tried[shape].is_thorough = shape.total == 1
 
