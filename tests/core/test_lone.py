@@ -31,10 +31,11 @@ def test_it_reaches_scipys_maximum(name, n):
 @given(st.sampled_from(list(TWINS)), st.floats(-2.5, 9), st.floats(-1, 9), st.integers(0, 99))
 def test_its_likelihood_is_that_of_the_data_however_narrow_or_wide(name, log_alpha, log_beta, seed):
     x = np.random.default_rng(seed).beta(10**log_alpha, 10**log_beta, 200).clip(1e-300, 1 - 1e-16)
-    result = fit_mixture(x, [{"family": name}])
     weighted = fit_mixture(Data(x, sample_weights=np.ones(200)), [{"family": name}])
-    assert result["log_likelihood"] == approx(evaluate(result["model"], x)["log_likelihood"], abs=1e-5)
-    assert result["log_likelihood"] == approx(weighted["log_likelihood"], abs=1e-4)
+    for values in (x, np.r_[x, np.nan]):  # from averages, and by EM
+        result = fit_mixture(values, [{"family": name}])
+        assert result["log_likelihood"] == approx(evaluate(result["model"], x)["log_likelihood"], abs=1e-5)
+        assert result["log_likelihood"] == approx(weighted["log_likelihood"], abs=1e-4)
 
 
 def test_a_fixed_parameter_holds_and_errors_come_from_the_data():
