@@ -62,7 +62,9 @@ def test_after_back_the_controls_and_the_request_agree(firefox, server):
         return {"id": next(iter(firefox("FindElement", using="css selector", value=selector).values()))}
 
     def read(selector, name):
-        return firefox("GetElementProperty", name=name, **find(selector))
+        """In one command, since the page may replace an element between two."""
+        script = "return document.querySelector(arguments[0])?.[arguments[1]]"
+        return firefox("ExecuteScript", script=script, args=[selector, name])
 
     firefox("Navigate", url=server.url)
     until(lambda: read("#entries select", "value"))
