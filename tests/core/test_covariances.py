@@ -5,12 +5,14 @@ import pytest
 from pytest import approx
 from scipy import linalg, optimize, special, stats
 from sklearn.datasets import load_wine
+from sklearn.decomposition import FactorAnalysis
 from sklearn.metrics import adjusted_rand_score as agreement
 
 from mixserve.core import FitOptions, InputError, evaluate, fit_mixture
 from mixserve.core.data import Data
 from mixserve.core.data.intake import as_data
 from mixserve.core.data.partitions import Partition
+from mixserve.core.search.factors import factors_of
 from tests.core.reference import codes, counts, of
 
 _random = np.random.default_rng(14)
@@ -234,6 +236,41 @@ def test_clusters_stay_beside_a_factor_and_in_a_true_string():
     halves = np.arange(100) % 2
     x = with_a_common_factor(100, 20, 0) + 2 * np.outer(halves, np.arange(20) % 2 * 2 - 1)
     assert agreement(halves, fit(x, None, include=["labels"])["labels"]) == 1
+
+
+def with_factors(n, d, rank, seed):
+    random = np.random.default_rng(seed)
+    return random.normal(size=(n, rank)) @ random.normal(size=(rank, d)) + random.normal(size=(n, d)) * random.uniform(
+        0.3, 1.5, d
+    )
+
+
+@pytest.mark.parametrize(("n", "d", "rank"), [(400, 10, 1), (2000, 50, 3), (60, 40, 2), (300, 100, 3)])
+def test_one_normal_with_factors_and_unequal_noise_is_one_component(n, d, rank):
+    result = fit_mixture(with_factors(n, d, rank, 0))
+    assert result["converged"] and len(of(result, "mean")) == 1
+
+
+def test_factors_agree_with_scikit_learns():
+    x = with_factors(500, 20, 3, 1)
+    factors, theirs = factors_of(x, np.ones(500), None), FactorAnalysis(3, tol=1e-8, svd_method="lapack").fit(x)
+    assert len(factors.variances) == 3 and factors.mean_log_density == approx(theirs.score(x), abs=2e-3)
+    assert factors.units**2 == approx(theirs.noise_variance_, abs=0.05)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.05])
+def test_many_correlated_columns_hide_no_clusters(gaps):
+    random, group = np.random.default_rng(2), np.arange(150) % 3
+    x = with_factors(150, 50, 3, 2) + 0.8 * random.normal(size=(3, 50))[group]
+    x[random.random(x.shape) < gaps] = np.nan
+    assert agreement(group, fit(x, None, include=["labels"])["labels"]) > 0.95
+
+
+@pytest.mark.parametrize(("n", "d"), [(400, 10), (100, 4)])
+def test_a_column_of_totals_splits_no_normal(n, d):
+    x = np.random.default_rng(d).normal(size=(n, d))
+    result = fit_mixture(np.c_[x, x.sum(axis=1)])
+    assert result["converged"] and len(of(result, "mean")) == 1 and codes(result) == ["dependent_columns"]
 
 
 def test_one_chosen_component_is_the_one_that_is_asked_for():

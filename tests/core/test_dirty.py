@@ -232,3 +232,18 @@ def test_plentiful_scattered_noise_goes_to_the_background(n, d, share, count):
     components = fit_mixture(np.r_[clean, random.uniform(-60, 60, (int(share * n), d))], count)["model"]["components"]
     assert [own["weight"] * (1 + share) for own in components] == approx([1 / 3] * 3 + [share], abs=0.01)
     assert components[-1]["added"]
+
+
+@pytest.mark.parametrize(
+    "recorded",
+    [
+        lambda z: np.round(z / 1.6),
+        lambda z: np.round(np.round(67 + 3 * z) * 2.54),
+        lambda z: np.round(np.round(15 + 3 * z) / 0.3),
+    ],
+    ids=["coarsely", "inches as centimetres", "percent of 30"],
+)
+def test_components_do_not_follow_the_levels_of_one_column(recorded):
+    z = np.random.default_rng(0).normal(size=5000)
+    assert asked(fit_mixture(recorded(z))) == approx([recorded(z).mean()])
+    assert len(asked(fit_mixture(recorded(z + 7 * (np.arange(5000) % 2))))) == 2

@@ -162,8 +162,6 @@ OVERTAKING = 2.0  # how much a criterion may yet fall when a fit moves from a sa
 REACH = (0, 8, 4, 2)  # by the number of entries with a choice: how many components from the best every count is tried
 ROWS_PER_PARAMETER = 2  # with fewer, full covariances overfit, and the default chooses the type too
 ROWS_PER_COLUMN = 2  # with no more, even one covariance for all predicts new rows worse than none
-NOISE_GAIN = 0.5  # what each parameter adds to the log-likelihood of the rows that it was fitted to, on average
-ROWS_PER_FACTOR = 4  # with fewer, a common factor is as likely to be noise
 WALKED_TYPES = ("VEV", "tied", "diagonal")  # they find different clusters; "full" serves for VEV if rows are many
 CHANCE_GAIN, CHANCE_SHARE = 2.0, 0.25  # for each spare parameter: at most; and times ln n, half of BIC's price
 VEV_UP_TO = 16  # columns. With more, VEV has nearly all the parameters of "full", and its runs are far longer
@@ -184,7 +182,16 @@ ENOUGH_ROWS = 12.0  # times d + 1. With so many, a covariance's error costs abou
 PRIOR_ROWS, PRIOR_ROWS_PER_COLUMN = 5.0, 1.0  # of the common shape, for an empty component; with correlations, more
 FEW_ROWS_COST = 0.5  # times d + 1, twice with correlations: BIC asks too little of one that can pick its few rows
 MEAN_ERROR_ROWS = 2.0  # new rows lie (m + 1)/(m − 1) times as far from the mean of m, in squares, as those m do
-TARGET_RIDGE = 0.01  # the share of its correlations that the common shape loses, so that it has an inverse
+TARGET_RIDGE = 1e-10  # of its correlations, for an inverse. More would favour the models that are not shrunk
+
+# Common factors
+MANY_COLUMNS = 16  # with fewer, a model with correlations neither hides clusters nor makes them up
+SAME_CLUSTERS = 0.9  # the share of the rows on which two fits agree, if they have found the same
+FACTOR_SHARE = 0.3  # of the columns, at most: so many still spare half of a covariance's parameters
+ROWS_PER_FACTOR = 4  # with fewer, a factor is as likely to be noise
+LEAST_UNIQUENESS = 0.005  # of a column's variance, as is usual: the maximum often lies at 0
+FACTOR_STEPS, FACTOR_TOLERANCE = 20, 1.0  # at most; and a change in the criterion that is too small to decide a choice
+FILLING_STEPS = 8  # each leaves of a missing cell's error about the share of its row that is missing
 
 # Heaps
 HEAP_RATIO = 5.0  # a heap occurs at least this often, and this many times as often as its neighbours lead one to expect
@@ -229,6 +236,7 @@ DUMMY_VARIANCE = 0.2  # the same in dependent columns, such as a category's dumm
 COARSE_STEP = 0.25  # of a column's standard deviation: some cluster may then lie on one level
 LEVEL_SHARE = 0.1  # so may one if a level holds this share of the rows
 ROWS_PER_LEVEL = 20  # and with so many on the average level, a thin component could follow each
+WIDEST_GAP = 2.5  # usual steps. Rounding a second time makes gaps of one and two; a wider one has levels left empty
 COARSER_GRID = 10  # steps. If most values lie on such a grid, it is the one that a component could follow
 DEPENDENT_SPREAD = 1e-4  # of a column's spread: the least blur, far above what counts as flat
 FINE_STEP, ON_ONE_VALUE = 0.1, 2.0  # in standard deviations; and in blurs, the variance of a component on one value

@@ -16,6 +16,7 @@ from mixserve.core.model.spec import Facts, Shrinkage
 from mixserve.core.options import CovarianceType, FitOptions, code_of, name_of
 
 CODES: list[CovarianceType] = [code for code in get_args(CovarianceType) if code.isupper()]
+UNCORRELATED = [code for code in CODES if code[2] == "I"]
 _FREEDOM = "IEV"
 
 
@@ -63,7 +64,7 @@ def shrinkage_for(facts: Facts, covariance: Floats, is_dense: bool) -> Shrinkage
 
 
 def choices(
-    entries: Sequence[Entry], counts: Sequence[int], body: Summary, can_correlate: bool
+    entries: Sequence[Entry], counts: Sequence[int], body: Summary, allowed: Sequence[CovarianceType]
 ) -> list[CovarianceType]:
     """Those that differ from one another with these counts."""
     if any(entry.family.covariance in entry.fixed for entry in entries):
@@ -77,4 +78,4 @@ def choices(
     can_share = len(set(families)) < len(families)
     if body.dimensions == 1 or not families:
         return ["full", "tied"] if can_share else ["full"]
-    return [name_of(code) for code in CODES if (can_share or "E" not in code) and (can_correlate or code[2] == "I")]
+    return [name_of(code) for code in allowed if can_share or "E" not in code]

@@ -16,11 +16,12 @@ from mixserve.core.em.run import CONVERGED, IMPOSSIBLE, OUT_OF_ITERATIONS
 from mixserve.core.model.spec import ModelSpec
 from mixserve.core.options import CovarianceType
 from mixserve.core.results import criteria
+from mixserve.core.search.cells import on_cells
 from mixserve.core.search.contender import Contender, Counts, Shape
 from mixserve.core.search.covariances import contains, has_rows_for_full
-from mixserve.core.search.factors import allow_for_factors
 from mixserve.core.search.finishing import finish, rough_fit, run_local
 from mixserve.core.search.fit import Fit
+from mixserve.core.search.reduction import Reduction, reduction_of
 from mixserve.core.search.regrouping import search_in_full
 from mixserve.core.search.regularization import is_shrunk
 from mixserve.core.search.search import FRESH, Plan
@@ -39,6 +40,7 @@ class Selection:
         self._is_broad = task.covariance_type == "auto" and task.summary.dimensions > 1
         """Whether it is among all fourteen types, too many to try them all."""
         self._walks_full = has_rows_for_full(task.asked, task.summary) or task.summary.dimensions > policy.VEV_UP_TO
+        self._reduction: Reduction | None = None
 
     def _is_cut(self) -> bool:
         if self.tried.has_fit:
@@ -140,12 +142,11 @@ class Selection:
     def _find_common_shape(self) -> None:
         """Components with few rows are drawn towards the covariance that the best tied model gives them all."""
         task = self._task
-        if task.shrinks and self._walk(["tied" if task.can_correlate else "EEI"]) and (fit := self.tried.winner.fit):
-            k = next(k for k, member in enumerate(fit.spec.members) if member.family.covariance)
-            if fit.is_sound:
-                task.shrink_towards(
-                    np.array(fit.spec.decode_one(k, fit.theta)[fit.spec.members[k].family.covariance or ""])
-                )
+        if not (task.shrinks and self._walk(["tied" if "EEE" in task.allowed_codes else "EEI"])):
+            return
+        if (fit := self.tried.winner.fit) and fit.is_sound:
+            k, name = next((k, name) for k, own in enumerate(fit.spec.members) if (name := own.family.covariance))
+            task.shrink_towards(np.array(fit.spec.decode_one(k, fit.theta)[name]))
 
     def _lend(self, lender: Contender, shape: Shape, rival: Contender | None) -> None:
         """The trials give up if they cannot contend with the rival."""
@@ -264,12 +265,33 @@ class Selection:
             best.search, best.fit = task.search(*best.shape), None
             self._try(best.shape)
 
+    def _try_factors(self) -> None:
+        if not (self._reduction or self._is_cut()) and (reduction := reduction_of(self._task, self.tried.winner)):
+            self._reduction = reduction
+            reduction.lift(Selection(reduction.task).choose())
+
+    def _hold_to_cells(self) -> None:
+        """Leave out the counts that gain only by following the data's levels."""
+        best = self.tried.winner
+        if best.fit and best.is_sound and not self._is_cut() and (task := on_cells(self._task, best.fit)):
+            supported = Selection(task).choose()
+            if supported.is_sound and (most := supported.shape.total) < best.shape.total and not self._is_cut():
+                self._shapes.limit(most)
+                for shape in [shape for shape in self.tried if shape.total > most]:
+                    del self.tried[shape]
+                self._contest()
+
     def choose(self) -> Contender:
         self._find_common_shape()
+        if self.tried and self._task.summary.dimensions >= policy.MANY_COLUMNS:
+            self._try_factors()  # while there is time
         self._contest()
         if self._options.search == "global":
+            self._hold_to_cells()
             self._hold_to_smaller()
             self._free_lone_winner()
             self._finish()
-            allow_for_factors(self._task, self.tried)
+            self._try_factors()
+            if self._reduction and (rival := self._reduction.overruling(self.tried.winner)):
+                self.tried[rival.shape] = rival
         return self.tried.winner

@@ -31,6 +31,9 @@ class Shapes:
         self._types: dict[Counts, list[CovarianceType]] = {}
         self._near: dict[tuple[Counts, int], list[Counts]] = {}
 
+    def limit(self, most: int) -> None:
+        self._most, self._near = most, {}
+
     def _can_sum_to_one(self, counts: Counts) -> bool:
         """Beside a choice, fixed weights leave a rest, which some component must take."""
         return len(self._free_entries) in (0, len(counts)) or any(counts[at] for at in self._free_entries)
@@ -39,7 +42,7 @@ class Shapes:
         if (task := self._task).covariance_type != "auto":
             return [task.covariance_type]
         if counts not in self._types:
-            self._types[counts] = choices(task.asked, counts, task.body, task.can_correlate)
+            self._types[counts] = choices(task.asked, counts, task.body, task.allowed_codes)
         return self._types[counts]
 
     def counts_near(self, counts: Counts, reach: int) -> list[Counts]:

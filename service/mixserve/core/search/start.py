@@ -157,7 +157,15 @@ class Start(Workspace):
                 row[j] = total(products) / mass * (damping if j < i else 1.0)
             if not row[i] > 1e-28 * moments[i] * moments[i]:
                 row[i] = policy.TIED_POINTS_VARIANCE * self.mixture.data.variances[i]
+        self._blur()
         return mass
+
+    @kernel
+    def _blur(self) -> None:
+        """Dependent columns would otherwise give a start that has already collapsed."""
+        d, data = self.points.dimensions, self.mixture.data
+        for i in range(d * data.is_blurred):
+            self.moments[d + self.triangle.diagonal(i)] += data.blur[i]
 
     @kernel
     def spread_around(self, point: int, scale: float) -> None:
@@ -168,6 +176,7 @@ class Start(Workspace):
             self.moments[i] = self.points.values[i * self.points.padded + point]
         for at in range(self.triangle.size()):
             self.moments[d + at] = scale * covariance[at]
+        self._blur()
 
     @kernel
     def whiten(self, moments: Doubles, vector: Doubles) -> float:

@@ -23,7 +23,7 @@ from mixserve.core.model.labels import tied_to, with_room_for
 from mixserve.core.model.spec import Facts, ModelSpec, spec_of_model
 from mixserve.core.options import CovarianceType, FitOptions, code_of
 from mixserve.core.results import Result
-from mixserve.core.search.covariances import covariance_type_for, shrinkage_for
+from mixserve.core.search.covariances import CODES, UNCORRELATED, covariance_type_for, shrinkage_for
 from mixserve.core.search.data import Check, SearchData
 from mixserve.core.search.fit import Fit
 from mixserve.core.search.rare import with_rare_rows
@@ -34,6 +34,7 @@ from mixserve.core.search.search import FRESH, Search
 class FitTask:
     rival_work = policy.MOST_WORK
     """What the full search of a candidate may spend while another leads."""
+    is_outermost = True
 
     def __init__(self, source: Source, components: Components, options: FitOptions, clock: Clock) -> None:
         self.source, self.options, self.clock = source, options, clock
@@ -73,11 +74,11 @@ class FitTask:
         return self._may_add and not has_own
 
     @property
-    def can_correlate(self) -> bool:
-        """Whether a full covariance of the data has a maximum, if need be by a blur, that says anything of new rows."""
+    def allowed_codes(self) -> Sequence[CovarianceType]:
+        """Correlations need a covariance that has a maximum, if need be by a blur, and says something of new rows."""
         body = self.body
         has_rows = body.n > max(policy.ROWS_PER_COLUMN * body.dimensions * self.shrinks, body.dimensions + 1)
-        return has_rows and (self.is_robust or not body.dependent_columns)
+        return CODES if has_rows and (self.is_robust or not body.dependent_columns) else UNCORRELATED
 
     @property
     def _may_add(self) -> bool:
