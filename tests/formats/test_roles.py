@@ -47,6 +47,11 @@ def read(request):
         ("index", ROWS % 10 + 1),
         ("No", 3 * ROWS),
         ("Order date", 45352 + ROWS // 3),
+        ("order_number", RANDOM.integers(10**5, 10**6, 40)),
+        ("CUSTID", RANDOM.integers(0, 9999, 40)),
+        ("SEQN", 83732 + 3 * ROWS),
+        ("TicketNumber", 7 * ROWS + ROWS % 3),
+        ("hhid", RANDOM.permutation(60)[:40] + 500),
     ],
 )
 def test_an_identifier_is_left_out_and_named_unless_it_is_asked_for(read, name, cells):
@@ -68,6 +73,8 @@ def test_an_identifier_is_left_out_and_named_unless_it_is_asked_for(read, name, 
         ("index", MASS / 7),
         ("weight", RANDOM.integers(50, 99, 40)),
         ("n", RANDOM.integers(1, 9, 40)),
+        ("Reynolds number", RANDOM.permutation(90_000)[:40]),
+        ("cell number", RANDOM.integers(1, 30, 40)),
     ],
 )
 def test_whole_measurements_stay(read, name, cells):

@@ -11,11 +11,17 @@ from mixserve.formats.table import Roles, fold
 from mixserve.formats.typed_table import NumberColumn
 
 _UNIT = "(subj|usubj|subject|patient|participant|respondent|customer|user|record|row|case|sample|obs|observation)"
+_NUMBERED = rf"({_UNIT}|cust|client|member|person|student|emp|employee|acct|account|order|invoice|policy|loan|serial)"
 _IDENTIFIER = re.compile(
-    rf"id( .*)?|.* id|{_UNIT} ?(id|no|nr|num|number|names?)|[fopu]id|idx|subject|patient|participant|respondent"
+    rf"id( .*)?|.* id|{_NUMBERED} ?(id|no|nr|num|nbr|number|key|names?)|[fopu]id|idx|seqn"
+    "|subject|patient|participant|respondent"
 )
 _SERIAL = re.compile(rf"{_UNIT}|#|index|(serial |sr |s )?(no|nr|num|number)|serial|seq|key")
 """Some also name measurements, so their values must agree."""
+_REFERENCE = re.compile(r".+ (no|nr|num|nbr|number|key|code|ref)|.*id")
+"""A ticket's number, but also Reynolds' number or a lipid, so the values must tell."""
+_FEWEST_REFERENCES, _CHANCE_REPEATS = 20, 5.0
+"""Rows; and the repeats that a measurement of that range would have by chance, of which none must occur."""
 _DATE = re.compile(r"(.* )?(date|datum|datetime|timestamp)( .*)?|(created|updated)( at| on)?")
 _EARLIEST_DATE = 10_000
 """As a spreadsheet's day number this is in 1927. Seconds since 1970, and dates like 20240301, are larger."""
@@ -89,6 +95,13 @@ def _is_whole(values: Floats) -> bool:
     return all(bool((part == np.floor(part)).all()) for part in (values[:16], values))  # most fail on the first few
 
 
+def _never_repeats(values: Floats) -> bool:
+    """Whole numbers that all differ, and either rise or crowd too closely for that to be chance."""
+    if len(values) < _FEWEST_REFERENCES or not _is_whole(values) or len(np.unique(values)) < len(values):
+        return False
+    return bool((np.diff(values) > 0).all() or len(values) ** 2 / 2 > _CHANCE_REPEATS * np.ptp(values))
+
+
 def _is_named_identifier(column: NumberColumn) -> bool:
     values, words = column.values, _words(column)
     if _IDENTIFIER.fullmatch(words):
@@ -97,6 +110,8 @@ def _is_named_identifier(column: NumberColumn) -> bool:
         return bool(np.nanmin(values) > _EARLIEST_DATE)
     if column.name == "X":  # R's name for row names that were saved and read again
         return bool(values[0] == 1 and (np.diff(values) == 1).all())
+    if _REFERENCE.fullmatch(words) and _never_repeats(values):
+        return True
     if not (_SERIAL.fullmatch(words) and len(values) > 1 and _is_whole(values)):
         return False
     steps = np.diff(values)
