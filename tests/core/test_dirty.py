@@ -247,3 +247,54 @@ def test_components_do_not_follow_the_levels_of_one_column(recorded):
     z = np.random.default_rng(0).normal(size=5000)
     assert asked(fit_mixture(recorded(z))) == approx([recorded(z).mean()])
     assert len(asked(fit_mixture(recorded(z + 7 * (np.arange(5000) % 2))))) == 2
+
+
+@pytest.mark.parametrize("count", [None, 2])
+@pytest.mark.parametrize(("rows", "d", "telling"), [(10, 5, 2), (15, 20, 20), (25, 20, 2), (40, 30, 5)])
+def test_a_small_far_cluster_of_rows_is_a_component(rows, d, telling, count):
+    x = np.random.default_rng(4).normal(size=(2000 + rows, d))
+    x[:rows, :telling] += 10
+    result = fit_mixture(x, count)
+    assert sorted(own["weight"] * len(x) for own in result["model"]["components"]) == approx([rows, 2000], abs=0.1)
+
+
+def test_a_far_group_takes_no_component_that_the_rest_need():
+    clean = clouds()
+    result = fit_mixture(np.r_[clean, np.add(clean[:6], [0, 1000, 0])], 2)
+    assert_halves(result, clean)
+    assert added(result)[0]["weight"] * result["n"] == approx(6, abs=0.1)
+
+
+@pytest.mark.parametrize("count", [None, 2])
+@pytest.mark.parametrize("cells", [3, 6, 12])
+def test_a_nearly_empty_column_spoils_nothing(cells, count):
+    clean = clouds()
+    extra = np.full(len(clean), np.nan)
+    extra[:: len(clean) // cells] = np.random.default_rng(0).normal(size=len(extra[:: len(clean) // cells]))
+    result = fit_mixture(np.c_[clean, extra], count)
+    assert result["converged"] and asked(result)[:, :3] == approx(clean.reshape(2, -1, 3).mean(axis=1), rel=1e-3)
+
+
+@pytest.mark.parametrize("family", ["multivariate_normal", "multivariate_t"])
+def test_a_floor_counts_only_for_the_cells_that_are_there(family):
+    random, clean = np.random.default_rng(0), clouds(2000)
+    answers = np.where(random.random(2000) < 0.8, np.nan, random.integers(0, 2, 2000))
+    spread = "covariance" if family == "multivariate_normal" else "scale"
+    variances = asked(fit_mixture(np.c_[clean, answers], two(family)), spread)[:, 3, 3]
+    assert variances == approx([0.25 + 0.1] * 2, rel=0.06)
+    answers[1000:] = np.nan  # a question that one group skips
+    assert asked(fit_mixture(np.c_[clean, answers], two(family)), spread)[:, 3, 3].max() < 1
+
+
+@pytest.mark.parametrize("prices", [[9.99, 19.99, 24.99, 99], [1, 2, 5, 50]])
+def test_the_top_one_of_a_few_prices_is_no_code_and_no_cluster(prices):
+    clean = clouds()
+    x = np.c_[clean, np.random.default_rng(0).choice(prices, len(clean))]
+    assert_halves(result := fit_mixture(x, 2), x)
+    assert not result["warnings"]
+
+
+def test_the_warning_names_a_code_and_its_column():
+    x = clouds()
+    x[::10, 1] = -999
+    assert "Column 1 (counting from 0) is -999 in many" in fit_mixture(x, 2)["warnings"][0]["message"]

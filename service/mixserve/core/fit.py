@@ -14,6 +14,7 @@ from mixserve.core.data.intake import as_data
 from mixserve.core.data.partitions import Partition, Partitions, is_partitioned
 from mixserve.core.data.source import Source
 from mixserve.core.data.summary import check_spread
+from mixserve.core.dirt import Dirt
 from mixserve.core.em import run as machine
 from mixserve.core.em.clock import Clock
 from mixserve.core.errors import InputError
@@ -32,7 +33,13 @@ from mixserve.core.search.lone import fit_lone
 from mixserve.core.search.regrouping import search_in_full
 from mixserve.core.search.regularization import settle
 from mixserve.core.search.salvage import salvage
-from mixserve.core.search.screening import has_scattered_component, leaves_outliers, needs_background
+from mixserve.core.search.screening import (
+    has_component_on,
+    has_component_to_spare,
+    has_scattered_component,
+    leaves_outliers,
+    needs_background,
+)
 from mixserve.core.search.search import Search
 from mixserve.core.search.selection import Selection
 from mixserve.core.search.standings import Standings
@@ -121,16 +128,16 @@ def _find(task: FitTask, may_salvage: bool = False) -> _Found:
 
 def _find_robustly(task: FitTask, may_salvage: bool) -> _Found:
     """A background stays only if it earns its place, and is tried if the fit leaves outliers that the data hid."""
-    found, dirt = _find(task, may_salvage), task.dirt
+    found, dirt, kind = _find(task, may_salvage), task.dirt, task.covariance_type
     try:
         if not task.may_add_background or found.fit.is_salvaged or task.clock.cuts_search():
             return found
-        return _reconsidered(task, found)
+        return _with_small_clusters(task, _reconsidered(task, found), dirt)
     except Exception as error:
         if not task.clock.was_late(error):
             raise
         task.clock.search_was_cut = True
-        task.allow_for(dirt)
+        task.allow_for(dirt, kind)
         return found
 
 
@@ -141,8 +148,7 @@ def _reconsidered(task: FitTask, found: _Found) -> _Found:
             return found
         task.allow_for(replace(dirt, has_outliers=False, body=None))
         plain = _find(task)
-        # A criterion would give a small cluster to the background just to save its parameters.
-        if not is_needed or plain.fit.rank > (True, found.fit.log_likelihood):
+        if not is_needed or has_component_to_spare(found.fit, plain.fit, dirt, task.search_data.sample):
             return plain
         task.allow_for(dirt)
         return found
@@ -156,6 +162,19 @@ def _reconsidered(task: FitTask, found: _Found) -> _Found:
         if not is_tail and needs_background(other.fit, other.search, policy.BACKGROUND_SHARE if is_scattered else _FEW):
             return other
         task.allow_for(dirt)
+    return found
+
+
+def _with_small_clusters(task: FitTask, found: _Found, dirt: Dirt) -> _Found:
+    """Where a far group has too few rows for the default's full covariance, a simpler one may give it a component."""
+    if not (islands := task.scant_among(dirt)):
+        return found
+    settled = task.dirt
+    task.allow_for(dirt, "auto")
+    other, sample = _reconsidered(task, _find(task)), task.search_data.sample
+    if has_component_on(other.fit, islands) and has_component_to_spare(found.fit, other.fit, dirt, sample):
+        return other
+    task.allow_for(settled, "full")
     return found
 
 

@@ -224,6 +224,8 @@ BACKGROUND_SHARE = 0.25  # a background that takes more, beside the codes, model
 FILLING, DWARFING = 17.1, 3.0  # 2πe: a normal wider than its range² over this is thinner than a uniform; in spreads
 ISLAND_RADIUS, ISLAND_MOAT, ISLAND_PURITY = 0.25, 0.6, 0.9  # in its distance from the centre; its share within the moat
 ISLAND_AMONG_STRAYS, ISLAND_PROBES = 5, 200  # fewer may lie together by chance; the rows tried as a centre
+STANDING_OUT = 4.0  # standard deviations, which a cell passes by chance once in 16,000 times
+ISLAND_ROWS = 6  # are a cluster in any number of columns; d + 2 are, if that is fewer
 
 # Codes in one column of rows
 SENTINEL_SHARE = 0.4  # of the rows, at most
@@ -238,6 +240,8 @@ LEVEL_SHARE = 0.1  # so may one if a level holds this share of the rows
 ROWS_PER_LEVEL = 20  # and with so many on the average level, a thin component could follow each
 WIDEST_GAP = 2.5  # usual steps. Rounding a second time makes gaps of one and two; a wider one has levels left empty
 COARSER_GRID = 10  # steps. If most values lie on such a grid, it is the one that a component could follow
+NEARLY_EMPTY = 0.25  # of the rows have a cell, or fewer. The other columns then place a component, however few it has
+CELLS_PER_COLUMN = 8  # times d + 1. With fewer in such a column, one of a few components may fit its own exactly
 DEPENDENT_SPREAD = 1e-4  # of a column's spread: the least blur, far above what counts as flat
 FINE_STEP, ON_ONE_VALUE = 0.1, 2.0  # in standard deviations; and in blurs, the variance of a component on one value
 SLIGHT_BLUR = 0.2  # of a component's variance. Where it is nowhere more, the last run does without it

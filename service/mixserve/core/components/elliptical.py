@@ -16,7 +16,7 @@ from mixserve.core.compile.declare import Doubles, Items, kernel, struct, virtua
 from mixserve.core.compile.elementary import INF, LOG_2PI, exp, log
 from mixserve.core.compile.linear import accumulate, copy, fill, inner
 from mixserve.core.compile.target import BLOCK, LANES
-from mixserve.core.compile.vector import maximum, sqrt
+from mixserve.core.compile.vector import add_up, load_block, maximum, sqrt, store, where
 from mixserve.core.compile.workspace import array, initially, part, scratch
 from mixserve.core.components.completion import Completion
 from mixserve.core.components.component import Component, Position, Role, Slot, least_spread
@@ -67,8 +67,10 @@ class Elliptical(Component):
     factor: Doubles = array(matrix_size)
     log_peak: float
     """These three are for a pass. The last is the log of its weight times a normal's density at the centre."""
+    blur_distances: Doubles = array(lambda role: role.dimensions)
+    """What the blur of each observed cell adds to a squared distance, on average."""
     blur_distance: float
-    """What the blur adds to every squared distance, on average."""
+    """Their sum."""
     measured_factor: Doubles = array(matrix_size)
     """At the position."""
     covariances: Items[Covariance] = array(1)
@@ -142,20 +144,20 @@ class Elliptical(Component):
                 accumulate(out + (triangle.row(i) + first), scale * row[i], row + first, i + 1 - first)
 
     @kernel
-    def _blur_shares(self, factor: Doubles) -> float:
-        """`vector` gets each column's blur times its precision. Returns their sum."""
+    def _blur_shares(self, factor: Doubles, out: Doubles) -> float:
+        """Each column's blur times its precision. Returns their sum."""
         triangle, summed = self.triangle, 0.0
-        fill(self.vector, self.dimensions, 0.0)
+        fill(out, self.dimensions, 0.0)
         for i in range(self.dimensions):
             for j in range(triangle.first(i), i + 1):
                 share = self.data.blur[j] * factor[triangle.row(i) + j] * factor[triangle.row(i) + j]
-                self.vector[j], summed = self.vector[j] + share, summed + share
+                out[j], summed = out[j] + share, summed + share
         return summed
 
     @kernel
     def blur_share(self, theta: Doubles) -> float:
         self._factorize(theta, self.other_factor)
-        self._blur_shares(self.other_factor)
+        self._blur_shares(self.other_factor, self.vector)
         most = 0.0
         for j in range(self.dimensions):
             most = maximum(self.vector[j], most)
@@ -218,7 +220,7 @@ class Elliptical(Component):
         if kinds & GAPS:
             fill(self.completion.precision, self.triangle.size(), 0.0)
             self._add_precision(self.factor, 1.0, self.completion.precision)
-        self.blur_distance = self._blur_shares(self.factor) if self.data.is_blurred else 0.0
+        self.blur_distance = self._blur_shares(self.factor, self.blur_distances) if self.data.is_blurred else 0.0
         self.prepare_further(theta + self.further)
 
     @virtual
@@ -234,13 +236,20 @@ class Elliptical(Component):
         write_distances(
             self.triangle, rows, self.mean, self.factor, base + scale * self.blur_distance, scale, out, self.centred
         )
+        for j in range(self.dimensions if block.kind & GAPS and self.data.is_blurred else 0):
+            cells = load_block(block.values, j * BLOCK)
+            store(out, 0, load_block(out, 0) - where(cells != cells, scale * self.blur_distances[j], 0.0))
 
     @kernel
     def add_moments(self, block: Block, shares: Doubles, pulled_shares: Doubles) -> None:
         """After `write_distances`, which has completed the rows."""
         rows = block.values
         if block.kind & GAPS:
-            self.completion.add_uncertainty(block, shares, self.sums + self.dimensions * LANES)
+            second = self.sums + self.dimensions * LANES
+            self.completion.add_uncertainty(block, shares, second)
+            for j in range(self.dimensions * self.data.is_blurred):  # `penalize` blurs the missing cells too
+                cells, blurs = load_block(block.values, j * BLOCK), self.data.blur[j] * load_block(pulled_shares, 0)
+                add_up(second, self.triangle.diagonal(j) * LANES, where(cells != cells, -blurs, 0.0))
             rows = self.completion.rows
         add_moments(self.triangle, rows, self.mean, pulled_shares, self.sums, self.centred)
 

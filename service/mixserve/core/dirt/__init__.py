@@ -1,10 +1,23 @@
 """What is irregular in the data, found before any model is fitted. docs/dirty-data.md explains the rules."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from mixserve.core.arrays import Booleans, Floats
+
+
+class Island(NamedTuple):
+    """A tight group beyond the ends of the rest. It may be a small cluster."""
+
+    centre: Floats
+    radii: Floats
+    """Infinite in the columns that do not set it apart."""
+    size: float
+
+    def holds(self, places: Floats) -> Booleans:
+        return np.asarray(np.nansum(((places - self.centre[:, None]) / self.radii[:, None]) ** 2, axis=0) <= 1)
 
 
 @dataclass(frozen=True)
@@ -13,23 +26,20 @@ class Body:
 
     low: Floats
     high: Floats
-    scale: Floats
-    """Each column's unit of distance."""
-    islands: list[tuple[Floats, float]] = field(default_factory=list)
-    """The centre and the radius of each tight group beyond those ends. It may be a small cluster."""
+    islands: list[Island] = field(default_factory=list)
     has_strays: bool = True
-    """Whether any row beyond the ends is on no island."""
+    """Whether any row beyond the ends is on no island. Beside islands, a mild one does not count."""
     background_share: float = 0.0
     """The most that a background may take of the rows, if it is to model dirt."""
 
     def is_beyond(self, places: Floats) -> Booleans:
         return np.asarray(((places < self.low[:, None]) | (places > self.high[:, None])).any(axis=0))
 
+    def is_on_island(self, places: Floats) -> Booleans:
+        return np.asarray(np.any([np.zeros(places.shape[1], bool), *(own.holds(places) for own in self.islands)], 0))
+
     def is_stray(self, places: Floats) -> Booleans:
-        strays = self.is_beyond(places)
-        for centre, radius in self.islands:
-            strays &= np.nansum(((places - centre[:, None]) / self.scale[:, None]) ** 2, axis=0) > radius**2
-        return strays
+        return self.is_beyond(places) & ~self.is_on_island(places)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Columns in which a component could shrink to nothing: coarse ones, constant ones, and linearly dependent ones."""
+"""Columns in which a component could shrink to nothing: coarse, nearly empty, constant and linearly dependent ones."""
 
 import numpy as np
 
@@ -10,13 +10,16 @@ from mixserve.core.data.summary import Summary
 def steps_of(ordered: Floats) -> Floats:
     """Each sorted column's smallest gap that is more than rounding error; infinite if it has none."""
     gaps = np.diff(ordered, axis=1)
-    noise = 1e-7 * np.abs(ordered[:, 1:] - ordered[:, [ordered.shape[1] // 4]]) + 1e-13 * np.abs(ordered[:, 1:])
+    quartiles = np.take_along_axis(ordered, np.count_nonzero(ordered == ordered, axis=1, keepdims=True) // 4, axis=1)
+    noise = 1e-7 * np.abs(ordered[:, 1:] - quartiles) + 1e-13 * np.abs(ordered[:, 1:])
     return np.asarray(np.min(gaps, axis=1, where=gaps > noise, initial=np.inf))
 
 
 def _usual_step(column: Floats, step: float) -> float:
     """Most values may lie on a coarser grid than a few do, as years of schooling are mostly whole."""
     values, counts = np.unique(column[column == column], return_counts=True)
+    if 1 < len(values) <= policy.FEWEST_LEVELS and counts.min() >= policy.HEAP_RATIO:  # as with a yes/no column,
+        return float(np.diff(values).max())  # no gap between prices or doses may part clusters by itself
     counts[counts.argmax()] = 0  # a heap of zeros is on every grid
     places = values / (policy.COARSER_GRID * step)
     is_on = np.abs(places - np.rint(places)) < 1e-6
@@ -52,6 +55,11 @@ def blur_of(places: Floats, weights: Floats | None, ordered: Floats, body: Summa
                 blur[j] = (policy.DUMMY_VARIANCE if is_dummy else policy.STEP_VARIANCE) * step**2
             elif shrinks:  # no component can follow the usual grid, whose blur would hide how closely columns agree
                 blur[j] = policy.STEP_VARIANCE * steps[j] ** 2
+    needed = policy.CELLS_PER_COLUMN * (body.dimensions + 1)
+    if min(body.observed) < min(needed, policy.NEARLY_EMPTY * body.n):
+        cells = np.array(body.observed)
+        lacking = np.maximum(1 - cells / needed, 0) * (cells < policy.NEARLY_EMPTY * body.n)
+        blur = np.maximum(blur, lacking**2 * body.spread**2 * body.n / np.maximum(cells, 1))
     if constant := body.constant_columns:
         blur[constant] = body.scale.diagonal()[constant]
     if dependent := body.dependent_columns:

@@ -14,8 +14,8 @@ def _stands_apart(gap: float, rest: Floats) -> bool:
     inner = inner[inner > 0]
     if rest[0] != rest[int(policy.HEAP_RATIO) - 1]:
         return bool(gap > policy.EMPTY_STEPS * np.median(inner[: policy.OUTERMOST]))
-    if len(inner) < 2:
-        return bool(len(inner) and gap > policy.CLEAR_GAP * inner[0])
+    if len(inner) < 2 or (len(inner) < policy.FEWEST_LEVELS and not np.allclose(inner, inner[0])):
+        return bool(len(inner) and gap > policy.CLEAR_GAP * inner.sum())
     return bool(gap > policy.EMPTY_STEPS * inner[:2].max() and inner[0] <= policy.GRID_WIDENING * inner[1])
 
 

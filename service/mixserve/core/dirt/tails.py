@@ -9,7 +9,7 @@ import numpy as np
 
 from mixserve.core import policy
 from mixserve.core.arrays import Booleans, Floats
-from mixserve.core.dirt import Body
+from mixserve.core.dirt import Body, Island
 from mixserve.core.dirt.sentinels import ends_within_sentinels
 
 _HEAVINESS = np.r_[1e-6, np.geomspace(0.03, 300, 17)]
@@ -98,18 +98,24 @@ def in_long_tails(places: Floats, weights: Floats) -> Booleans:
     return found
 
 
-def _islands(far: Floats, weights: Floats, centre: Floats, scale: Floats) -> list[tuple[Floats, float]]:
-    """Groups that are tight for their distance from the centre, and have next to nothing around them."""
+def _islands(far: Floats, weights: Floats, centre: Floats, scale: Floats) -> list[Island]:
+    """Groups that are tight for their distance from the centre, and have next to nothing around them.
+
+    Only the columns in which a row stands out count, since the others' noise would drown them.
+    """
     places = (np.where(np.isnan(far), centre[:, None], far) - centre[:, None]) / scale[:, None]
     found, is_left = [], np.ones(len(weights), bool)
     for at in range(0, len(weights), len(weights) // policy.ISLAND_PROBES + 1):
-        distances = np.sqrt(((places - places[:, at, None]) ** 2).sum(axis=0)) / np.linalg.norm(places[:, at])
+        is_telling = (offsets := np.abs(places[:, at])) >= min(policy.STANDING_OUT, offsets.max())
+        reach = float(np.linalg.norm(offsets[is_telling]))
+        distances = np.linalg.norm(places[is_telling] - places[is_telling, at, None], axis=0) / reach
         inside = distances < policy.ISLAND_RADIUS
         size, around = weights[inside].sum(), weights[distances < policy.ISLAND_MOAT].sum()
-        fewest = len(far) + 2 if size == weights.sum() else max(len(far) + 2, policy.ISLAND_AMONG_STRAYS)
+        fewest = max(min(len(far) + 2, policy.ISLAND_ROWS), policy.ISLAND_AMONG_STRAYS * (size < weights.sum()))
         if is_left[at] and size >= fewest and size >= policy.ISLAND_PURITY * around:
             is_left &= ~inside
-            found.append((centre + scale * places[:, at], policy.ISLAND_MOAT * float(np.linalg.norm(places[:, at]))))
+            radii = np.where(is_telling, policy.ISLAND_MOAT * reach * scale, np.inf)
+            found.append(Island(centre + scale * places[:, at], radii, float(around)))
     return found
 
 
@@ -153,13 +159,14 @@ def find_body(places: Floats, weights: Floats | None, ordered: Floats) -> Body |
     if ends is None:
         return None
     has_code = np.zeros(size, bool) if is_code is None else np.asarray(is_code.any(axis=0))
-    is_beyond = Body(ends[0], ends[1], np.ones(d)).is_beyond(places)
+    is_beyond = Body(ends[0], ends[1]).is_beyond(places)
     if not np.isfinite(inner := places[:, ~is_beyond]).any(axis=1).all():
         return None
     centre, scale, far = np.nanmedian(inner, axis=1), np.nanstd(inner, axis=1), is_beyond & ~has_code
     scale, weights = np.where(scale > 0, scale, 1.0), np.ones(size) if weights is None else weights
-    body = Body(ends[0], ends[1], scale, _islands(places[:, far], weights[far], centre, scale))
-    if body.is_stray(places).any():
+    body = Body(ends[0], ends[1], _islands(places[:, far], weights[far], centre, scale))
+    strays = places[:, body.is_stray(places)]
+    if has_code.any() or not body.islands or (np.abs(strays.T - centre) > policy.STANDING_OUT * scale).any():
         return replace(body, background_share=policy.BACKGROUND_SHARE + float(weights @ has_code / weights.sum()))
     # Small clusters that the count leaves no room for may go to it, but must not draw larger ones along.
     return replace(body, has_strays=False, background_share=policy.ISLAND_DRAG * float(weights @ far / weights.sum()))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mixserve.core import policy
+from mixserve.core.arrays import Floats
 from mixserve.core.components.family import Values
 from mixserve.core.data.block import WINDOWS
 from mixserve.core.data.source import Source
@@ -86,6 +87,18 @@ def about_choice(task: FitTask, shape: Shape) -> Iterator[Notice]:
             yield Notice(code="count_at_limit", message=message)
 
 
+def _commonest_code(task: FitTask, places: Floats) -> str | None:
+    """A value beyond its column's ends that many of these rows share."""
+    if not (body := task.dirt.body):
+        return None
+    found = []
+    for j, column in enumerate(places):
+        values, counts = np.unique(column[(column < body.low[j]) | (column > body.high[j])], return_counts=True)
+        found += [(count, j, value) for count, value in zip(counts.tolist(), values.tolist(), strict=True)]
+    count, j, value = max(found, default=(0, 0, 0.0))
+    return f"{task.body.name_columns([j])} is {value:.10g}" if count >= policy.HEAP_RATIO else None
+
+
 def _outliers(task: FitTask, fit: Fit) -> str:
     """The most remote of those that the background takes, as far as the sample has them."""
     last, taken = len(fit.spec.members) - 1, []
@@ -96,7 +109,9 @@ def _outliers(task: FitTask, fit: Fit) -> str:
     remoteness = np.nansum(np.abs(places - task.body.mean[:, None]) / task.body.spread[:, None], axis=0)
     named = [_name(row) for row in places[:, np.argsort(-remoteness)[:_MOST_NAMED]].T.tolist()]
     count = round(fit.masses[last])
-    return f"{count:,} outlier{'s' * (count != 1)}{', such as' if count > len(named) else ':'} {', '.join(named)}"
+    listed = f"{count:,} outlier{'s' * (count != 1)}{', such as' if count > len(named) else ':'} {', '.join(named)}"
+    code = _commonest_code(task, places) if len(places) > 1 else None
+    return f"{listed}. {code} in many of them" if code else listed
 
 
 def _heap(fit: Fit, k: int) -> str:
@@ -138,7 +153,7 @@ def _heaps_in_columns(task: FitTask, fit: Fit, values: Sequence[Values]) -> Iter
         which = f"component{'s' * (len(own) > 1)} {', '.join(map(str, own))}"
         named.append(f"{task.body.name_columns([j])} is {value:.10g} throughout {which}.")
     if named:
-        mend = "If such a value is a code or a rounding, it makes no true cluster. Mark those cells as missing."
+        mend = "If such a value is a code, mark those cells as missing. If it is real, also try without the column."
         yield Notice(code="heap_in_data", message=" ".join([*named, mend]))
 
 

@@ -18,6 +18,11 @@ Counts = tuple[int, ...]
 """Of each entry that was asked for."""
 
 
+def chance_gain(parameters: float, n: float) -> float:
+    """About the most that so many needless ones add to the log-likelihood."""
+    return parameters * min(policy.CHANCE_GAIN, policy.CHANCE_SHARE * math.log(n))
+
+
 class Shape(NamedTuple):
     counts: Counts
     covariance_type: CovarianceType
@@ -56,8 +61,7 @@ class Contender:
         """Whether it adds components to that one, and gains no more by them than chance gives."""
         if not (self.fit and best.fit and best.is_sound and self.shape.total > best.shape.total):
             return False
-        more = self.fit.n_parameters - best.fit.n_parameters
-        chance = more * min(policy.CHANCE_GAIN, policy.CHANCE_SHARE * math.log(self.fit.spec.facts.n))
+        chance = chance_gain(self.fit.n_parameters - best.fit.n_parameters, self.fit.spec.facts.n)
         return self.fit.log_likelihood - best.fit.log_likelihood < chance and self.shape.contains(best.shape)
 
     def hold(self, fit: Fit | None, criterion: str) -> None:

@@ -32,6 +32,14 @@ def has_rows_for_full(entries: Sequence[Entry], summary: Summary) -> bool:
     return summary.n >= policy.ROWS_PER_PARAMETER * parameters
 
 
+def is_open(entries: Sequence[Entry], options: FitOptions, summary: Summary) -> bool:
+    """Whether the request leaves the type to the default, and that may be other than "full"."""
+    if options.covariance_type or options.search == "local" or summary.dimensions == 1:
+        return False
+    constrained = [entry for entry in entries if entry.family.covariance]
+    return bool(constrained) and not any(own.family.covariance in own.values for own in constrained)
+
+
 def covariance_type_for(
     entries: Sequence[Entry], options: FitOptions, summary: Summary
 ) -> CovarianceType | Literal["auto"]:
@@ -41,16 +49,9 @@ def covariance_type_for(
         raise InputError(detail, "/covariance_type")
     if asked:
         return name_of(asked)  # type: ignore[no-any-return]
-    d = summary.dimensions
-    if (
-        d == 1
-        or not constrained
-        or options.search == "local"
-        or any(own.family.covariance in own.values for own in constrained)
-    ):
+    if not is_open(entries, options, summary):
         return "full"
-    is_open = any(entry.is_choice for entry in entries) or not has_rows_for_full(entries, summary)
-    return "auto" if is_open else "full"
+    return "auto" if any(entry.is_choice for entry in entries) or not has_rows_for_full(entries, summary) else "full"
 
 
 def shrinkage_for(facts: Facts, covariance: Floats, is_dense: bool) -> Shrinkage:

@@ -16,7 +16,7 @@ from mixserve.core.data.shards import Shard, collapse, join
 from mixserve.core.data.source import Source
 from mixserve.core.data.summary import Summary, summary_of
 from mixserve.core.data.thinning import Sample
-from mixserve.core.dirt import Dirt
+from mixserve.core.dirt import Dirt, Island
 from mixserve.core.dirt.columns import blur_of, steps_of
 from mixserve.core.dirt.heaps import Heap, heaps_of_rows, heaps_on_line, likely_heaps, surroundings
 from mixserve.core.dirt.tails import find_body, in_long_tails, may_stick_out, most_outliers, tail_end
@@ -25,6 +25,7 @@ from mixserve.core.lazy import lazy
 from mixserve.core.model.entries import normals
 from mixserve.core.model.spec import Facts, ModelSpec
 from mixserve.core.search.clusters import Clusters
+from mixserve.core.search.contender import chance_gain
 from mixserve.core.search.fit import Fit
 from mixserve.core.search.rare import with_rare_rows
 from mixserve.core.search.search import Search
@@ -154,6 +155,27 @@ def needs_background(fit: Fit, search: Search, most: float) -> bool:
     mass, n = fit.spec.facts.n * math.exp(fit.theta[last := len(fit.spec.members) - 1]), fit.spec.facts.n
     is_minor = policy.HALF_OBSERVATION < mass < max(most * n, 2 * policy.FEW_OUTLIERS)
     return is_minor and search.diagnose(fit.theta).view("losses")[last] > policy.OUTLIER_GAIN * mass
+
+
+def has_component_on(fit: Fit, islands: Sequence[Island]) -> bool:
+    means = Clusters.of(fit, fit.spec.asked_count).means.T
+    return fit.is_sound and any(island.holds(means).any() for island in islands)
+
+
+def has_component_to_spare(fit: Fit, plain: Fit, dirt: Dirt, sample: Sample) -> bool:
+    """Whether the plain fit, without a background, gives the islands one that the other rows hardly miss.
+
+    A criterion would leave a small cluster to the background, just to save its parameters.
+    """
+    if not (dirt.body and has_component_on(plain, dirt.body.islands)):
+        return plain.rank > (True, fit.log_likelihood)
+    loss = 0.0
+    for shard in [shard for shard in sample.shards if shard.kind != WINDOWS]:
+        weights = shard.all_weights() * ~dirt.body.is_on_island(shard.places())
+        own, other = (log_densities(each.spec, each.theta, shard) for each in (fit, plain))
+        loss += float(weights @ (own - other))
+    freed = max(fit.n_parameters - plain.n_parameters, 0) + plain.n_parameters / plain.spec.asked_count
+    return loss < chance_gain(freed, fit.spec.facts.n) * max(sample.noise, 1)
 
 
 def has_scattered_component(fit: Fit, summary: Summary) -> bool:

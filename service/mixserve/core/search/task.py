@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from mixserve.core.data.source import Source
 from mixserve.core.data.summary import check_spread
 from mixserve.core.data.support import EVERYWHERE
 from mixserve.core.data.thinning import Sample
-from mixserve.core.dirt import CLEAN, Dirt
+from mixserve.core.dirt import CLEAN, Dirt, Island
 from mixserve.core.em.clock import Clock
 from mixserve.core.errors import InputError
 from mixserve.core.lazy import lazy
@@ -23,7 +24,7 @@ from mixserve.core.model.labels import tied_to, with_room_for
 from mixserve.core.model.spec import Facts, ModelSpec, spec_of_model
 from mixserve.core.options import CovarianceType, FitOptions, code_of
 from mixserve.core.results import Result
-from mixserve.core.search.covariances import CODES, UNCORRELATED, covariance_type_for, shrinkage_for
+from mixserve.core.search.covariances import CODES, UNCORRELATED, covariance_type_for, is_open, shrinkage_for
 from mixserve.core.search.data import Check, SearchData
 from mixserve.core.search.fit import Fit
 from mixserve.core.search.rare import with_rare_rows
@@ -45,7 +46,6 @@ class FitTask:
         numbers = 4 + (d if kind == "auto" or code_of(kind)[2] != "I" else min(d, policy.UNCORRELATED_DIMENSIONS))
         wanted = policy.SAMPLE_PER_NUMBER * self._most * numbers
         self._sample_rows = min(max(policy.LEAST_SAMPLE, wanted), policy.MOST_SAMPLE)
-        self.standardize = self.covariance_type == "auto" if options.standardize is None else options.standardize
         self._screening, self._closed = None, is_closed(asked, options.closed) if summary.is_truncated else None
         self.is_robust = (
             options.robust
@@ -59,6 +59,18 @@ class FitTask:
             self._check_time(d)
             self._screening = Screening(source, self._sample_rows)
         self.allow_for(self._screening.dirt if self._screening else CLEAN)
+
+    @property
+    def standardize(self) -> bool:
+        return self.covariance_type == "auto" if self.options.standardize is None else self.options.standardize
+
+    def scant_among(self, dirt: Dirt) -> list[Island]:
+        """The far groups that have too few rows for a full covariance, if that is only the default."""
+        if not (dirt.body and self.covariance_type == "full" and is_open(self.asked, self.options, self.summary)):
+            return []
+        d = self.summary.dimensions
+        fewest = max(policy.SCANT_ROWS * d - policy.SCANT_ALLOWANCE, d + 1 + policy.SPAN_MARGIN)
+        return [island for island in dirt.body.islands if island.size < fewest]
 
     def _check_time(self, dimensions: int) -> Check:
         """Between the steps that make wide data ready, each of which takes as long as a pass. Returns the check."""
@@ -85,9 +97,9 @@ class FitTask:
         has_unlabelled = not self.summary.labels or UNKNOWN in self.summary.labels
         return bool(self._screening) and has_unlabelled and not all("weight" in entry.fixed for entry in self.asked)
 
-    def allow_for(self, dirt: Dirt) -> None:
+    def allow_for(self, dirt: Dirt, covariance_type: CovarianceType | Literal["auto"] | None = None) -> None:
         """Add the components that it calls for, and settle the likelihood's rule."""
-        summary, source = self.summary, self.source
+        summary, source, self.covariance_type = self.summary, self.source, covariance_type or self.covariance_type
         dirt = replace(dirt, heaps=()) if summary.labels - {UNKNOWN} else dirt  # a labelled row cannot join a heap
         self.body, blur = self._screening.rest(dirt, self.shrinks) if self._screening else (summary, None)
         """The summary of the data without their dirt."""

@@ -72,7 +72,7 @@ class TableTask(FitTask):
         assert source.summary.design
         self.kind = kind = kind_of(source.summary.design)
         _check_options(options, kind)
-        self.options, self.covariance_type, self.standardize = options, kind.covariance_type, False
+        self.options, self.covariance_type = options, kind.covariance_type
         self.is_robust, self._screening, self.dirt, self.body = False, None, CLEAN, self.summary
         self.entries = self.asked = with_room_for(self.summary.labels, self.read(components))
         self._most = sum(entry.counts[-1] for entry in self.entries)
