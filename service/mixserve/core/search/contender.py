@@ -71,6 +71,15 @@ class Contender:
         else:
             self.score = True, self.shape.total if fit else math.inf
 
+    def hand_over_to(self, other: "Contender") -> None:
+        """A better type with the same clusters need not start the other types again."""
+        if self.fit and other.fit and other.score < self.score and self.is_sound:
+            moved = max(
+                [abs(own - new) for own, new in zip(self.fit.masses, other.fit.masses, strict=False)], default=0
+            )
+            if moved < policy.SAME_MASS:
+                other.served |= {self.shape, *[own for own in self.served if own.counts == self.shape.counts]}
+
     def starts_for(self, other: "Contender", moves: int) -> list[Plan]:
         """For another covariance type at the same counts; or for a component more, or fewer, of the same type."""
         self.served.add(other.shape)

@@ -18,7 +18,7 @@ from mixserve.core.options import CovarianceType
 from mixserve.core.results import criteria
 from mixserve.core.search.cells import on_cells
 from mixserve.core.search.contender import Contender, Counts, Shape
-from mixserve.core.search.covariances import contains, has_rows_for_full
+from mixserve.core.search.covariances import has_rows_for_full
 from mixserve.core.search.finishing import finish, rough_fit, run_local
 from mixserve.core.search.fit import Fit
 from mixserve.core.search.reduction import Reduction, reduction_of
@@ -157,16 +157,13 @@ class Selection:
 
     def _is_hopeless(self, shape: Shape, leader: Contender) -> bool:
         """Whether that type, or one that contains it, has already fallen far short of what it would need."""
-        spec, n = self._task.spec(leader.search.spec.members, shape.covariance_type), self._task.summary.n
-        needed = self._needed(spec, leader)
-        for kind in self._shapes.types_at(shape.counts):
-            own = self.tried.get(Shape(shape.counts, kind))
-            if own and own.fit and contains(kind, shape.covariance_type):
+        hope, margin = math.inf, policy.FAR_SHORT * self._task.summary.n
+        for larger in self._shapes.containing(shape):
+            if (own := self.tried.get(larger)) and own.fit:
                 is_exact = own.is_sound and own.fit.ending == CONVERGED and not self._sample.noise
-                is_settled = is_exact and own.shape in leader.served
-                if own.fit.log_likelihood + (0 if is_settled else policy.FAR_SHORT * n) < needed:
-                    return True
-        return False
+                hope = min(hope, own.fit.log_likelihood + (0 if is_exact and larger in leader.served else margin))
+        members = leader.search.spec.members
+        return hope < math.inf and hope < self._needed(self._task.spec(members, shape.covariance_type), leader)
 
     def _spread(self) -> bool:
         """Let the first leader that has not yet done so start its neighbours. Returns whether there was one."""
@@ -190,6 +187,9 @@ class Selection:
                     leader.served.add(shape)
                 elif leader.fit is fit and not self._is_cut():
                     self._lend(leader, shape, leader if shape.counts == counts else leaders[-1])
+            for shape in self._shapes.other_types(leader.shape):
+                if shape in self.tried:
+                    leader.hand_over_to(self.tried[shape])
             return True
         return False
 

@@ -1,12 +1,15 @@
 """The candidates that a request allows: counts of its entries, and covariance types."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from mixserve.core import policy
 from mixserve.core.options import CovarianceType
 from mixserve.core.search.contender import Counts, Shape
-from mixserve.core.search.covariances import choices
+from mixserve.core.search.covariances import choices, contains
 from mixserve.core.search.task import FitTask
+
+Types = tuple[CovarianceType, ...]
 
 
 def _around(counts: Counts, ranges: list[range], reach: int, first: int = 0) -> Iterator[Counts]:
@@ -16,6 +19,11 @@ def _around(counts: Counts, ranges: list[range], reach: int, first: int = 0) -> 
         for count in range(max(counts[at] - reach, ranges[at].start), min(counts[at] + reach + 1, ranges[at].stop)):
             if steps := abs(count - counts[at]):
                 yield from _around((*counts[:at], count, *counts[at + 1 :]), ranges, reach - steps, at + 1)
+
+
+@lru_cache(4096)
+def _shapes_of(counts: Counts, types: Types, least: CovarianceType | None = None) -> tuple[Shape, ...]:
+    return tuple(Shape(counts, kind) for kind in types if not least or contains(kind, least))
 
 
 class Shapes:
@@ -28,7 +36,7 @@ class Shapes:
         self._free_entries = [at for at, entry in enumerate(task.asked) if "weight" not in entry.fixed]
         fewest = sum(self.smallest) + (not self._can_sum_to_one(self.smallest))
         self._most = max(task.most_components, fewest)  # if even the smallest is too many, it says so
-        self._types: dict[Counts, list[CovarianceType]] = {}
+        self._types: dict[Counts, Types] = {}
         self._near: dict[tuple[Counts, int], list[Counts]] = {}
 
     def limit(self, most: int) -> None:
@@ -38,11 +46,11 @@ class Shapes:
         """Beside a choice, fixed weights leave a rest, which some component must take."""
         return len(self._free_entries) in (0, len(counts)) or any(counts[at] for at in self._free_entries)
 
-    def types_at(self, counts: Counts) -> list[CovarianceType]:
+    def types_at(self, counts: Counts) -> Types:
         if (task := self._task).covariance_type != "auto":
-            return [task.covariance_type]
+            return (task.covariance_type,)
         if counts not in self._types:
-            self._types[counts] = choices(task.asked, counts, task.body, task.allowed_codes)
+            self._types[counts] = tuple(choices(task.asked, counts, task.body, task.allowed_codes))
         return self._types[counts]
 
     def counts_near(self, counts: Counts, reach: int) -> list[Counts]:
@@ -57,7 +65,11 @@ class Shapes:
         return [Shape(own, shape.covariance_type) for own in self.counts_near(shape.counts, 1) if own != shape.counts]
 
     def other_types(self, shape: Shape) -> list[Shape]:
-        return [Shape(shape.counts, kind) for kind in self.types_at(shape.counts) if kind != shape.covariance_type]
+        return [own for own in _shapes_of(shape.counts, self.types_at(shape.counts)) if own != shape]
+
+    def containing(self, shape: Shape) -> tuple[Shape, ...]:
+        """The types at its counts that contain its own, which is one of them."""
+        return _shapes_of(shape.counts, self.types_at(shape.counts), shape.covariance_type)
 
     def fullest(self) -> Shape | None:
         """With a component of every entry. If any candidate can produce the data, this one can."""

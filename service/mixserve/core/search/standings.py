@@ -42,14 +42,16 @@ class Standings(dict[Shape, Contender]):
         return len({own.shape.counts for own in smaller if own.is_spare_beside(best)}) >= policy.MOST_SPARE
 
     def is_past_its_best(self, shape: Shape, largest_count: int) -> bool:
-        """Of its type: whether that has long stopped gaining, or gains too slowly ever to catch up with the winner."""
+        """Of its type: whether that has stopped gaining, or gains too slowly ever to catch up with the winner."""
         walked = [own for at, own in self.items() if at.covariance_type == shape.covariance_type]
         if not (best := min(walked, key=SCORE, default=None)):
             return False
         if shape.total > best.shape.total + policy.WALK_BEYOND_BEST or self.is_needless(shape):
             return True
+        if best is not (winner := self.winner) and walked[-1].score > (False, best.score[1] + policy.OUT_OF_REACH):
+            return True
         scores = [own.score[1] for own in walked[-3:] if own.is_sound and own.shape.total < shape.total]
-        if len(scores) < 3 or shape.total <= (winner := self.winner).shape.total + 1:
+        if len(scores) < 3 or shape.total <= winner.shape.total + 1:
             return False
         pace, steps_left = max(scores[0] - scores[1], scores[1] - scores[2], 0), largest_count - shape.total + 1
         return best.score[1] - pace * steps_left > winner.score[1] + policy.OUT_OF_REACH
@@ -65,11 +67,16 @@ class Standings(dict[Shape, Contender]):
         A *broad* choice is among all fourteen types, and can afford that for only a few.
         """
         ranked = self.ranked()
+        furthest = ranked[0].score[1] + policy.OUT_OF_REACH + self.deep_gain if is_broad else math.inf
         for place, own in enumerate(ranked):
             is_other_type = own.shape.covariance_type != ranked[0].shape.covariance_type
             is_next = own.shape.steps_from(ranked[0].shape) + is_other_type * (1 + is_broad) <= 1
             is_leading = place < policy.DEEPENED or not is_broad
-            if not own.is_thorough and (is_next or (is_leading and self._may_win(own, ranked[0], is_broad))):
+            if own.is_thorough or (
+                own.is_sound and own.score[1] > furthest and own.shape.total < ranked[0].shape.total
+            ):
+                continue
+            if is_next or (is_leading and self._may_win(own, ranked[0], is_broad)):
                 return own
         return None
 
