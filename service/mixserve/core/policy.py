@@ -35,8 +35,7 @@ CRAWLING = 1e-3  # where steps are cut to less than this share of the foreseen l
 STEPS_OF_HOPE = 8  # a trial is outrun if so many such gains would not reach its target
 STEPPING_STONE = 15.0  # the target's distance below the best, at most: an optimum there may still lead beyond it
 RETURNED_SHARE = 0.2  # of the tolerance: a trial that foresees the best's height within this has found it again
-NEAR_BEST = 3.0  # so has one within this height, and this squared distance in standard errors
-FEW_OBSERVATIONS = 50.0  # a component with fewer must come as near as one with this many
+NEAR_BEST = 0.06  # so has one within this height for each observation, and this squared distance in units
 
 # Soundness
 FLAT = 1e-6  # of a column's spread: a component with less left, given the other columns, has lost a dimension

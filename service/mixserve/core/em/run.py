@@ -237,12 +237,13 @@ class Run(Workspace):
                         offset = (position.theta[own.at + j] - self.best_theta[at + j]) / position.units[own.at + j]
                         distance += offset * offset
                     nearest = minimum(distance, nearest)
-            squares += nearest * maximum(own.mass, policy.FEW_OBSERVATIONS)
+            squares += nearest
         return squares < policy.NEAR_BEST
 
     @kernel
     def _has_returned(self, rules: Rules) -> bool:
-        if self.trusts_nearness and 0 < self.best - self.log_likelihood < policy.NEAR_BEST and self._is_near_best():
+        is_just_below = 0 < self.best - self.log_likelihood < policy.NEAR_BEST * self.mixture.data.n
+        if self.trusts_nearness and is_just_below and self._is_near_best():
             return True
         miss = absolute(self.log_likelihood + self.gain - self.best)
         return bool(absolute(self.gain) < rules.tolerance and miss < policy.RETURNED_SHARE * rules.tolerance)
