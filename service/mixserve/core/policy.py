@@ -33,6 +33,7 @@ EMPTIED = 0.01  # observations, below which a component never comes back
 PROGRESS_FADE = 0.4  # of the largest recent gain, at each step
 CRAWLING = 1e-3  # where steps are cut to less than this share of the foreseen leap, so is the hope of its gain
 STEPS_OF_HOPE = 8  # a trial is outrun if so many such gains would not reach its target
+STEPS_OF_LAST_HOPE = 100  # the same for a count that must beat the one before. A missed cluster shows slowly at first
 STEPPING_STONE = 15.0  # the target's distance below the best, at most: an optimum there may still lead beyond it
 RETURNED_SHARE = 0.2  # of the tolerance: a trial that foresees the best's height within this has found it again
 NEAR_BEST = 0.06  # so has one within this height for each observation, and this squared distance in units

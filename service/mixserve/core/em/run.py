@@ -12,7 +12,7 @@ from mixserve.core.compile.elementary import INF
 from mixserve.core.compile.linear import add_scaled, copy, dot
 from mixserve.core.compile.target import LANES
 from mixserve.core.compile.vector import absolute, clip, largest, load, maximum, minimum, splat, where
-from mixserve.core.compile.workspace import Workspace, array, outside, part
+from mixserve.core.compile.workspace import Workspace, array, initially, outside, part
 from mixserve.core.components.component import Position
 from mixserve.core.data.block import ShardView
 from mixserve.core.em.steps import keep_free, maximize, penalize, precondition, survey
@@ -68,6 +68,8 @@ class Run(Workspace):
     stalls: int
     stretch: float
     target: float
+    wanted: float = initially(-INF)
+    """A racing run that will stay far below this is left where it is, as if out of iterations."""
     best: float
     """The log-likelihood of an optimum that a racing run need not find again."""
     best_theta: Doubles
@@ -257,6 +259,11 @@ class Run(Workspace):
         return self.iterations > policy.PLAIN_STEPS and hope < self.target
 
     @kernel
+    def _falls_short(self) -> bool:
+        hope = self.log_likelihood + policy.STEPS_OF_LAST_HOPE * self.progress
+        return self.iterations >= policy.BRIEF_ITERATIONS and hope < self.wanted
+
+    @kernel
     def advance(self, rules: Rules) -> None:
         """Take in `statistics`, and set the next proposal or a final status."""
         penalize(self.mixture, self.proposal, self.statistics)
@@ -282,6 +289,8 @@ class Run(Workspace):
                 self.status = BROKE_DOWN
             elif rules.is_racing and self._is_outrun():
                 self.status = OUTRUN
+            elif rules.is_racing and self._falls_short():
+                self.status = OUT_OF_ITERATIONS
             else:
                 self._choose_step(rules)
         else:

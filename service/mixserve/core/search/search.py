@@ -201,6 +201,15 @@ class Search:
         """One round. A trial gives up when it sees that it cannot come near the best."""
         self._play(rounds.SINGLE, plans, self._racing, worthwhile)
 
+    def play_briefly(self, plans: Sequence[Plan], wanted: float, worthwhile: float = -math.inf) -> None:
+        """Where passes are dear, a trial is left once it is sure to end below what is wanted."""
+        cost = self._round.pass_cost
+        self._round.wanted = wanted if cost > policy.CHEAP_PASS else -math.inf
+        first = 2 if cost > policy.COSTLY_PASS else len(plans)  # they give the others a target
+        for own in filter(None, (plans[:first], plans[first:])):
+            self.play(own, worthwhile)
+        self._round.wanted = -math.inf
+
     def explore(
         self,
         seeds: Sequence[Plan] = (),

@@ -68,6 +68,10 @@ class Selection:
         fewer = max(seen.spec.structure.n_parameters - contender.search.spec.structure.n_parameters, 0)
         return needed + seen.log_likelihood - rival.fit.log_likelihood - self._sample.noise * fewer
 
+    def _wanted(self, contender: Contender) -> float:
+        """What it must reach to contend. Below that, it only lends starts."""
+        return self._needed_on_sample(contender, self.tried.winner) if self._is_broad else -math.inf
+
     def _on_all_data(self, fit: Fit) -> Fit:
         statistics = sweep_all(self._task.source, fit.spec, fit.theta[None], policy.FAST_CUTOFF)
         self._task.clock.check()
@@ -108,7 +112,8 @@ class Selection:
             return
         if shape.total > 1:
             lent = [plan for own in self._lenders(shape) for plan in own.starts_for(contender, policy.BRIEF_MOVES)]
-            search.play([*search.given_plans(), *lent, *(self._own_starts(contender) or [FRESH])])
+            plans = [*search.given_plans(), *lent, *(self._own_starts(contender) or [FRESH])]
+            search.play_briefly(plans, self._wanted(contender))
         else:
             search.explore(search.given_plans())
             contender.is_thorough = True
@@ -152,7 +157,8 @@ class Selection:
         """The trials give up if they cannot contend with the rival."""
         contender = self._contender(shape)
         plans = lender.starts_for(contender, policy.BRIEF_MOVES) + self._own_starts(contender) or [FRESH]
-        contender.search.play(plans, self._needed_on_sample(contender, rival) if rival else -math.inf)
+        worthwhile = self._needed_on_sample(contender, rival) if rival else -math.inf
+        contender.search.play_briefly(plans, self._wanted(contender), worthwhile)
         self._assess(contender)
 
     def _is_hopeless(self, shape: Shape, leader: Contender) -> bool:

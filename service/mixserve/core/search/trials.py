@@ -2,8 +2,9 @@
 
 from mixserve.core import policy
 from mixserve.core.compile.declare import Doubles, Items, kernel, long_kernel, struct
+from mixserve.core.compile.elementary import INF
 from mixserve.core.compile.vector import clip
-from mixserve.core.compile.workspace import Workspace, outside, part, parts
+from mixserve.core.compile.workspace import Workspace, initially, outside, part, parts
 from mixserve.core.data.block import ShardView
 from mixserve.core.em.run import CONVERGED, OUT_OF_ITERATIONS, RETURNED, RUNNING, Rules, Run
 from mixserve.core.search.diagnosis import Diagnosis
@@ -34,6 +35,8 @@ class Round(Workspace):
     count: int
     worthwhile: float
     """Optima below this log-likelihood are of no interest."""
+    wanted: float = initially(-INF)
+    """Below this one, an optimum's exact height does not matter."""
     enough: float
     """A sound optimum this high ends the search."""
     most_work: float
@@ -82,7 +85,7 @@ class TrialRunner(Workspace):
             start_afresh(start, TEXTBOOK_STYLE if trial.origin == RANDOM else STYLES[trial.serial % len(STYLES)])
         start.finish()
         run.begin(trial.start, self.round.target, self.best)
-        run.best_theta, run.trusts_nearness = self.best_theta, self.round.points.is_sorted
+        run.best_theta, run.trusts_nearness, run.wanted = self.best_theta, self.round.points.is_sorted, self.round.wanted
 
     @kernel
     def _conclude(self, trial: Trial) -> None:
