@@ -260,7 +260,7 @@ class Run(Workspace):
 
     @kernel
     def _falls_short(self) -> bool:
-        hope = self.log_likelihood + policy.STEPS_OF_LAST_HOPE * self.progress
+        hope = self.log_likelihood + (policy.STEPS_OF_LAST_HOPE - self.iterations) * self.progress
         return self.iterations >= policy.BRIEF_ITERATIONS and hope < self.wanted
 
     @kernel

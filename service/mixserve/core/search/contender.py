@@ -57,6 +57,10 @@ class Contender:
     def is_sound(self) -> bool:
         return not self.score[0]
 
+    @property
+    def criterion(self) -> float:
+        return self.score[1] if self.is_sound else math.inf
+
     def is_spare_beside(self, best: "Contender") -> bool:
         """Whether it adds components to that one, and gains no more by them than chance gives."""
         if not (self.fit and best.fit and best.is_sound and self.shape.total > best.shape.total):

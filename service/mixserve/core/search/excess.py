@@ -3,8 +3,9 @@
 from mixserve.core import policy
 from mixserve.core.compile.declare import Doubles, Real, formula, kernel
 from mixserve.core.compile.elementary import exp, log
-from mixserve.core.compile.linear import dot
-from mixserve.core.compile.vector import clip, maximum, minimum, to_int
+from mixserve.core.compile.linear import copy, dot, fill, inner
+from mixserve.core.compile.vector import clip, maximum, minimum, sqrt, to_int
+from mixserve.core.search.diagnosis import Diagnosis
 from mixserve.core.search.start import Start
 
 
@@ -78,3 +79,34 @@ def choose_excess(start: Start, k: int, log_density: Doubles) -> None:
         _choose_run(start, log_density)
     else:
         _choose_ball(start, log_density)
+
+
+@kernel
+def measure_bulge(start: Start, parent: Diagnosis, k: int) -> float:
+    """By how many standard errors component k's points spread further than it does, along the axis where most so.
+
+    `moments` become those of the points, and `axis` that axis.
+    """
+    points, triangle, axis, vector, factor = start.points, start.triangle, start.axis, start.vector, start.factor
+    d, ratio = points.dimensions, 1.0
+    for i in range(points.size):
+        start.chosen[i] = points.weights[i] if parent.labels[i] == k else 0.0
+    fill(start.chosen + points.size, points.padded - points.size, 0.0)
+    start.take_moments_damped(False)
+    start.read_moments(k, start.other_moments)
+    copy(start.other_moments + d, factor, triangle.size())
+    triangle.cholesky(factor)
+    for i in range(d):
+        axis[i] = start.uniform() - 0.5
+    for step in range(policy.BULGE_STEPS):
+        copy(axis, vector, d)
+        if step:
+            triangle.solve_lower(factor, vector)
+        ratio = sqrt(inner(vector, vector, d)) + 1e-300
+        for i in range(d):
+            vector[i] /= ratio
+        triangle.solve_upper(factor, vector)
+        triangle.times(start.moments + d, vector, axis, d)
+    # The root of that ratio is 1 + √(d/m) by chance for m rows, within about 1/√m.
+    excess: float = (sqrt(ratio) - 1) * sqrt(parent.masses[k])
+    return excess

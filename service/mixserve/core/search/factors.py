@@ -36,12 +36,15 @@ class Factors(NamedTuple):
         odd = np.arange(rank := len(self.variances)) + 0.5
         return np.asarray(self.axes @ np.cos(np.outer(odd, odd) * math.pi / rank) * math.sqrt(2 / rank))
 
-    def scores(self, rows: Floats) -> Floats:
-        """A missing cell counts as what the rest of its row predicts."""
+    def filled(self, rows: Floats) -> Floats:
+        """A missing cell becomes what the rest of its row predicts."""
         scaled, is_missing = np.nan_to_num((rows - self.mean) / self.units), np.isnan(rows)
         for _ in range(policy.FILLING_STEPS if is_missing.any() else 0):
             np.copyto(scaled, scaled @ self.axes * (1 - 1 / self.variances) @ self.axes.T, where=is_missing)
-        return scaled @ self.basis
+        return self.mean + self.units * scaled
+
+    def scores(self, rows: Floats) -> Floats:
+        return (self.filled(rows) - self.mean) / self.units @ self.basis
 
     def lifted(self, clusters: Clusters) -> Clusters:
         """From clusters of scores to clusters of rows."""
@@ -51,26 +54,10 @@ class Factors(NamedTuple):
         return Clusters(clusters.weights, self.mean + clusters.means @ loadings.T, (spreads + spreads.mT) / 2)
 
 
-def _moments(rows: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Each from the rows that have its cells."""
-    roots = np.sqrt(weights)[:, None] * (rows == rows)
-    pairs = roots.T @ roots + 1e-300
-    mean = weights @ np.nan_to_num(rows) / pairs.diagonal()
-    centred = np.nan_to_num(rows - mean) * roots
-    return mean, centred.T @ centred / pairs
-
-
-def factors_of(rows: Floats, weights: Floats, blur: Floats | None) -> Factors | None:
-    """As many as BIC prefers, if it prefers any.
-
-    Given the ratios of the uniquenesses, each number of factors has a closed form (Tipping and Bishop, 1999).
-    """
-    n, d = float(weights.sum()), rows.shape[1]
-    if not (most := int(min(policy.FACTOR_SHARE * d, n / policy.ROWS_PER_FACTOR))):
-        return None
-    mean, covariance = _moments(rows, weights)
-    covariance += 0 if blur is None else np.diag(blur)
-    if not (spread := np.sqrt(covariance.diagonal())).all():
+def _factored(mean: Floats, covariance: Floats, n: float) -> Factors | None:
+    """Given the ratios of the uniquenesses, each number of factors has a closed form (Tipping and Bishop, 1999)."""
+    d, spread = len(mean), np.sqrt(covariance.diagonal())
+    if not ((most := int(min(policy.FACTOR_SHARE * d, n / policy.ROWS_PER_FACTOR))) and spread.all()):
         return None
     correlations, ranks, misfit = covariance / np.outer(spread, spread), np.arange(most + 1), math.inf
     prices = ranks * (d - (ranks - 1) / 2) * math.log(n) / n
@@ -90,3 +77,21 @@ def factors_of(rows: Floats, weights: Floats, blur: Floats | None) -> Factors | 
             break
         uniqueness = 1 - units**2 * (axes**2 @ (variances - 1))
     return Factors(mean, units * spread, axes, variances, -0.5 * (misfit + d * (1 + LOG_2PI)))
+
+
+def factors_of(rows: Floats, weights: Floats, blur: Floats | None) -> Factors | None:
+    """As many as BIC prefers, if it prefers any.
+
+    Missing cells are filled by the factors so far, in turns. Covariances from pairs of cells would show false factors.
+    """
+    n, is_missing, found = float(weights.sum()), np.isnan(rows), None
+    gaps = weights @ is_missing / n
+    filled = np.where(is_missing, weights @ np.nan_to_num(rows) / np.maximum(n - n * gaps, 1e-300), rows)
+    unexplained = np.zeros(len(gaps)) if blur is None else blur
+    for _ in range(policy.FILLING_STEPS if gaps.any() else 1):
+        filled = found.filled(rows) if found else filled
+        centred = filled - (mean := weights @ filled / n)
+        covariance = centred.T * weights @ centred / n + np.diag(unexplained + (gaps * found.units**2 if found else 0))
+        if not (found := _factored(mean, covariance, n * (1 - gaps.mean()) ** 2)):
+            break
+    return found

@@ -4,9 +4,9 @@ from mixserve.core import policy
 from mixserve.core.compile.declare import Doubles, kernel
 from mixserve.core.compile.elementary import INF
 from mixserve.core.compile.linear import accumulate, copy, inner
-from mixserve.core.compile.vector import minimum, sqrt, to_int
+from mixserve.core.compile.vector import maximum, minimum, sqrt, to_int
 from mixserve.core.search.diagnosis import Diagnosis
-from mixserve.core.search.excess import choose_excess
+from mixserve.core.search.excess import choose_excess, measure_bulge
 from mixserve.core.search.slabs import move_to_slab
 from mixserve.core.search.start import Start
 
@@ -96,7 +96,7 @@ def _find_long_axis(start: Start) -> None:
 
 
 @kernel
-def _divide(start: Start, first: int, second: int, weight: float) -> None:
+def _divide(start: Start, first: int, second: int, weight: float, has_axis: bool) -> None:
     """Share `moments` between two components: as a core and a halo, or side by side with the same moments."""
     d, moments, other, axis, triangle = (
         start.points.dimensions,
@@ -105,17 +105,18 @@ def _divide(start: Start, first: int, second: int, weight: float) -> None:
         start.axis,
         start.triangle,
     )
-    is_even = start.uniform() < policy.EVEN_SPLIT_SHARE
+    is_even = has_axis or start.uniform() < policy.EVEN_SPLIT_SHARE
     share = 0.5 if is_even else policy.LEAST_SPLIT + (1 - 2 * policy.LEAST_SPLIT) * start.uniform()
     if start.uniform() < 0.5:
         first, second = second, first
     copy(moments, other, start.moments_size)
-    if start.uniform() < policy.HALO_SHARE:
+    if not has_axis and start.uniform() < policy.HALO_SHARE:
         core = start.log_uniform(policy.CORE_LEAST, policy.CORE_MOST)
         for at in range(d, start.moments_size):
             moments[at], other[at] = core * moments[at], policy.HALO * other[at]
     else:
-        _find_long_axis(start)
+        if not has_axis:
+            _find_long_axis(start)
         accumulate(moments, sqrt((1 - share) / share), axis, d)
         accumulate(other, -sqrt(share / (1 - share)), axis, d)
         for i in range(d):
@@ -179,7 +180,7 @@ def exchange(start: Start, parent: Diagnosis, k: int) -> bool:
 @kernel
 def remix(start: Start, k: int, neighbour: int) -> None:
     """Merge two neighbours, and part them anew."""
-    _divide(start, k, neighbour, _merge(start, k, neighbour))
+    _divide(start, k, neighbour, _merge(start, k, neighbour), False)
 
 
 @kernel
@@ -197,7 +198,28 @@ def split(start: Start, parent: Diagnosis, k: int) -> bool:
     crowded = _tournament(start, parent.misfits, 1.0, k)
     if crowded >= 0:
         start.read_moments(crowded, start.moments)
-        _divide(start, k, crowded, start.weight(crowded))
+        _divide(start, k, crowded, start.weight(crowded), False)
+    return crowded >= 0
+
+
+@kernel
+def split_bulge(start: Start, parent: Diagnosis, k: int) -> bool:
+    """Use component k to divide the one whose rows most exceed a shared covariance, along that axis."""
+    mixture, points, crowded, most = start.mixture, start.points, -1, -INF
+    own = mixture.components[k]
+    if own.can_shrink or own.is_flat or not start.triangle.is_dense or points.dimensions < policy.BULGE_FROM:
+        return False
+    for other in range(mixture.count):
+        if other != k and mixture.components[other].is_movable and parent.masses[other] > policy.ISLAND_ROWS:
+            excess = measure_bulge(start, parent, other)
+            crowded, most = other if excess > most else crowded, maximum(excess, most)
+    if crowded >= 0:
+        measure_bulge(start, parent, crowded)
+        copy(start.axis, start.vector, points.dimensions)
+        length = sqrt(_squared_length(start, start.vector)) / policy.SPLIT_DISTANCE
+        for i in range(points.dimensions):
+            start.axis[i] /= length
+        _divide(start, k, crowded, start.weight(crowded), True)
     return crowded >= 0
 
 
@@ -229,5 +251,7 @@ def move(start: Start, parent: Diagnosis, vacancy: int, donor: Doubles, has_dono
         shake(start, k, neighbour)
     else:
         _hand_over(start, k, neighbour)
+        if start.turn % policy.BULGE_EVERY == 0 and split_bulge(start, parent, k):
+            return
         if not (start.uniform() < policy.SPLIT_SHARE and split(start, parent, k)):
             relocate(start, parent, k)

@@ -24,6 +24,7 @@ from mixserve.core.search.factors import Factors, factors_of
 from mixserve.core.search.finishing import run
 from mixserve.core.search.fit import Fit
 from mixserve.core.search.inner import InnerTask
+from mixserve.core.search.regularization import is_shrunk
 from mixserve.core.search.task import FitTask
 
 
@@ -48,7 +49,7 @@ class Reduction:
         entry = normals(scores.shape[1], task.asked[0].counts)
         self.task = _ScoresTask(task, Data(scores, sample_weights=weights), [entry], options)
         """Whoever chooses its clusters passes them to `lift`."""
-        self._rival: Contender | None = None
+        self.rival: Contender | None = None
 
     def lift(self, winner: Contender) -> None:
         """To a model of the rows. Only its weights are fitted again, with those of any added components."""
@@ -68,14 +69,19 @@ class Reduction:
         fit = run(task, fixed, fixed.encode(start + added))
         used = self._factors.n_parameters + chosen.n_parameters + len(added)
         rival.hold(replace(fit, spec=spec, spared=spec.structure.n_parameters - used), task.options.criterion)
-        self._rival = rival
+        self.rival = rival
 
     def overruling(self, winner: Contender) -> Contender | None:
-        """The lifted model, if it is clearly better, and has either a higher likelihood too or other clusters."""
-        rival, sample = self._rival, self._outer.search_data.sample
+        """The lifted model, if it is clearly better, and has other clusters or a higher likelihood too.
+
+        Where rows are few, a likelihood promises nothing for new rows, so AIC stands in for it.
+        """
+        rival, sample = self.rival, self._outer.search_data.sample
         if not (rival and rival.fit and winner.fit and rival.score < (False, winner.score[1] - policy.CONTENDING)):
             return None
         if rival.shape.counts != winner.shape.counts or rival.fit.log_likelihood > winner.fit.log_likelihood:
+            return rival
+        if is_shrunk(winner.fit) and rival.fit.criteria["aic"] < winner.fit.criteria["aic"]:
             return rival
         count = len(rival.fit.spec.members)
         pairs = _labels(rival.fit, sample).clip(0) * count + _labels(winner.fit, sample).clip(0)

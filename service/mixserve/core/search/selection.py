@@ -22,7 +22,7 @@ from mixserve.core.search.covariances import has_rows_for_full
 from mixserve.core.search.finishing import finish, rough_fit, run_local
 from mixserve.core.search.fit import Fit
 from mixserve.core.search.reduction import Reduction, reduction_of
-from mixserve.core.search.regrouping import search_in_full
+from mixserve.core.search.regrouping import can_regroup, search_in_full
 from mixserve.core.search.regularization import is_shrunk
 from mixserve.core.search.search import FRESH, Plan
 from mixserve.core.search.shapes import Shapes
@@ -41,6 +41,26 @@ class Selection:
         """Whether it is among all fourteen types, too many to try them all."""
         self._walks_full = has_rows_for_full(task.asked, task.summary) or task.summary.dimensions > policy.VEV_UP_TO
         self._reduction: Reduction | None = None
+        self._abandoned: set[CovarianceType] = set()
+
+    @property
+    def _rivals(self) -> list[Contender]:
+        """The model of common factors, if it has been fitted. It is no candidate unless it overrules the winner."""
+        return [self._reduction.rival] if self._reduction and self._reduction.rival else []
+
+    @property
+    def _leader(self) -> Contender:
+        return min([self.tried.winner, *self._rivals], key=SCORE)
+
+    @property
+    def _bar(self) -> float:
+        """A criterion so far behind the leader's that whatever stays above it leads nowhere."""
+        leader = self._leader
+        return (
+            leader.score[1] + 2 * policy.OUT_OF_REACH + policy.FAR_SHORT * self._task.summary.n
+            if leader.is_sound
+            else math.inf
+        )
 
     def _is_cut(self) -> bool:
         if self.tried.has_fit:
@@ -53,16 +73,17 @@ class Selection:
         """The same type at the counts next to it; and the best of another type at its own."""
         lenders = [self.tried[own] for own in self._shapes.next_counts(shape) if own in self.tried]
         alike = [self.tried[own] for own in self._shapes.other_types(shape) if own in self.tried]
+        alike += [own for own in self._rivals if own.shape.counts == shape.counts]
         return lenders + sorted(alike, key=SCORE)[: self._is_broad]
 
-    def _needed(self, spec: ModelSpec, rival: Contender) -> float:
-        """The log-likelihood at which it would contend with the rival."""
+    def _needed(self, spec: ModelSpec, criterion: float) -> float:
+        """The log-likelihood at which it would contend with that."""
         penalty = criteria(spec.structure.n_parameters, self._task.summary.n, 0.0)[self._options.criterion]
-        return (penalty - rival.score[1] - policy.CONTENDING) / 2 if rival.is_sound else -math.inf
+        return (penalty - criterion - policy.CONTENDING) / 2
 
     def _needed_on_sample(self, contender: Contender, rival: Contender) -> float:
         """A random sample lifts or lowers all likelihoods alike, and further lifts those of the larger models."""
-        needed, seen = self._needed(contender.search.spec, rival), rival.search.best
+        needed, seen = self._needed(contender.search.spec, rival.criterion), rival.search.best
         if not (self._sample.noise and rival.fit and seen):
             return needed
         fewer = max(seen.spec.structure.n_parameters - contender.search.spec.structure.n_parameters, 0)
@@ -70,7 +91,7 @@ class Selection:
 
     def _wanted(self, contender: Contender) -> float:
         """What it must reach to contend. Below that, it only lends starts."""
-        return self._needed_on_sample(contender, self.tried.winner) if self._is_broad else -math.inf
+        return self._needed_on_sample(contender, self._leader) if self._is_broad else -math.inf
 
     def _on_all_data(self, fit: Fit) -> Fit:
         statistics = sweep_all(self._task.source, fit.spec, fit.theta[None], policy.FAST_CUTOFF)
@@ -87,7 +108,7 @@ class Selection:
         if fit and self._sample.noise:
             if fit.log_likelihood < self._needed_on_sample(contender, winner) - search.record.slack:
                 fit = replace(self._on_all_data(fit), ending=max(fit.ending, OUT_OF_ITERATIONS))
-            elif rough := rough_fit(self._task, search, self._needed(search.spec, winner)):
+            elif rough := rough_fit(self._task, search, self._needed(search.spec, winner.criterion)):
                 fit = replace(rough, number=fit.number)
         self._task.clock.check()
         contender.hold(fit, self._options.criterion)
@@ -100,7 +121,14 @@ class Selection:
     def _own_starts(self, contender: Contender) -> list[Plan]:
         """Where only the type is chosen, no other count lends it a start, so it begins with fresh ones."""
         is_alone = self._is_broad and contender.shape.total > 1 and not self._shapes.next_counts(contender.shape)
-        return [FRESH] * policy.STARTS_AT_GIVEN_COUNT if is_alone and not contender.search.record.starts else []
+        if not is_alone or contender.search.record.starts:
+            return []
+        return [FRESH] * (1 if self._is_dear(contender) else policy.STARTS_AT_GIVEN_COUNT)
+
+    def _is_dear(self, contender: Contender) -> bool:
+        """Whether one trial takes all the work of a full search among many types."""
+        cost = contender.search.spec.pass_cost(self._sample.shards)
+        return self._is_broad and len(self.tried) > 1 and policy.TYPICAL_PASSES * cost > policy.DEEP_WORK
 
     def _try(self, shape: Shape) -> None:
         """Briefly."""
@@ -126,15 +154,18 @@ class Selection:
             return untried
         if "VEV" in types and (self._walks_full or "VEV" not in self._shapes.types_at(counts)):
             types = [kind.replace("VEV", "full") for kind in types]
-        walked, largest = [kind for kind in untried if kind in types], self._shapes.largest_count
+        walked, largest = (
+            [kind for kind in untried if kind in types and kind not in self._abandoned],
+            self._shapes.largest_count,
+        )
         return [kind for kind in walked if not self.tried.is_past_its_best(Shape(counts, kind), largest)]
 
-    def _walk(self, types: Sequence[str] = policy.WALKED_TYPES) -> bool:
+    def _walk(self, types: Sequence[str] = policy.WALKED_TYPES, most: float = math.inf) -> bool:
         """Returns whether there was anything to try."""
         before = len(self.tried)
         centre = self.tried.winner.shape.counts if self.tried else self._shapes.smallest
         for counts in self._shapes.counts_near(centre, self._shapes.reach):
-            for kind in self._walked_at(counts, types):
+            for kind in self._walked_at(counts, types) if sum(counts) <= most else ():
                 if self._is_cut():
                     return len(self.tried) > before
                 if Shape(counts, kind) not in self.tried:
@@ -144,12 +175,34 @@ class Selection:
                     self._try(fullest)
         return len(self.tried) > before
 
+    def _scout(self, kind: CovarianceType) -> float:
+        """Where correlations are dear, cheap models go first, to give the others a start and something to beat.
+
+        Returns the most components with which that type is worth walking.
+        """
+        task = self._task
+        is_dear = task.spec(task.entries, "full").pass_cost(self._sample.shards) > policy.DEAR_CORRELATIONS
+        if not (is_dear and task.summary.dimensions >= policy.MANY_COLUMNS and self._walk(["EEI"])):
+            return math.inf
+        self._try_factors()
+        shape = (leader := self._leader).shape._replace(covariance_type=kind)
+        if shape.total > 1 and shape not in self.tried and leader.is_sound and not self._is_cut():
+            self._lend(leader, shape, None)
+            if (fit := self.tried[shape].fit) and fit.is_sound and self._is_beyond_saving(fit):
+                self._abandoned.add(kind)
+        return shape.total + 1
+
+    def _is_beyond_saving(self, fit: Fit) -> bool:
+        """Whether it would be far behind even at the price of one component."""
+        lone = self._task.spec(self._task.entries, fit.spec.covariance_type)
+        return fit.log_likelihood < self._needed(lone, self._bar)
+
     def _find_common_shape(self) -> None:
         """Components with few rows are drawn towards the covariance that the best tied model gives them all."""
-        task = self._task
-        if not (task.shrinks and self._walk(["tied" if "EEE" in task.allowed_codes else "EEI"])):
-            return
-        if (fit := self.tried.winner.fit) and fit.is_sound:
+        task, kind = self._task, "tied" if "EEE" in self._task.allowed_codes else "EEI"
+        self._walk([kind], self._scout(kind))
+        best = min([own for at, own in self.tried.items() if at.covariance_type == kind], key=SCORE, default=None)
+        if best and (fit := best.fit) and fit.is_sound:
             k, name = next((k, name) for k, own in enumerate(fit.spec.members) if (name := own.family.covariance))
             task.shrink_towards(np.array(fit.spec.decode_one(k, fit.theta)[name]))
 
@@ -168,8 +221,8 @@ class Selection:
             if (own := self.tried.get(larger)) and own.fit:
                 is_exact = own.is_sound and own.fit.ending == CONVERGED and not self._sample.noise
                 hope = min(hope, own.fit.log_likelihood + (0 if is_exact and larger in leader.served else margin))
-        members = leader.search.spec.members
-        return hope < math.inf and hope < self._needed(self._task.spec(members, shape.covariance_type), leader)
+        members, bar = leader.search.spec.members, min(leader.criterion, self._bar)
+        return hope < math.inf and hope < self._needed(self._task.spec(members, shape.covariance_type), bar)
 
     def _spread(self) -> bool:
         """Let the first leader that has not yet done so start its neighbours. Returns whether there was one."""
@@ -188,8 +241,10 @@ class Selection:
                 or self.tried.is_needless(leader.shape)
             ):
                 continue
+            best = self._leader.fit
+            is_outclassed = leader.criterion > self._bar and fit and best and fit.log_likelihood < best.log_likelihood
             for shape in reversed(waiting):  # a type comes before those that it contains
-                if shape.counts == counts and self._is_hopeless(shape, leader):
+                if self._is_hopeless(shape, leader) if shape.counts == counts else is_outclassed:
                     leader.served.add(shape)
                 elif leader.fit is fit and not self._is_cut():
                     self._lend(leader, shape, leader if shape.counts == counts else leaders[-1])
@@ -207,7 +262,11 @@ class Selection:
             passes = max(policy.DEEP_PASSES_PER_ROW * self._task.summary.n, policy.LEAST_DEEP_PASSES)
             most = passes * contender.search.spec.pass_cost(self._sample.shards)
             work = min(policy.DEEP_WORK if contender is self.tried.winner else policy.RIVAL_WORK, most)
-        search_in_full(contender.search, lent, self._needed_on_sample(contender, self.tried.winner), work)
+        needed = self._needed_on_sample(contender, self.tried.winner)
+        if self._is_dear(contender) and not can_regroup(contender.search):
+            contender.search.play_briefly(lent, needed, needed)
+        else:
+            search_in_full(contender.search, lent, needed, work)
         contender.is_thorough = True
         self._assess(contender)
         if contender.is_sound and not before[0]:
@@ -287,8 +346,15 @@ class Selection:
                     del self.tried[shape]
                 self._contest()
 
+    def _is_overruled(self) -> bool:
+        """The model of common factors then becomes a candidate, and the winner."""
+        if rival := self._reduction and self._reduction.overruling(self.tried.winner):
+            self.tried[rival.shape] = rival
+        return bool(rival)
+
     def choose(self) -> Contender:
-        self._find_common_shape()
+        if self._task.shrinks:
+            self._find_common_shape()
         if self.tried and self._task.summary.dimensions >= policy.MANY_COLUMNS:
             self._try_factors()  # while there is time
         self._contest()
@@ -296,8 +362,8 @@ class Selection:
             self._hold_to_cells()
             self._hold_to_smaller()
             self._free_lone_winner()
-            self._finish()
-            self._try_factors()
-            if self._reduction and (rival := self._reduction.overruling(self.tried.winner)):
-                self.tried[rival.shape] = rival
+            if not self._is_overruled():  # if so, its slow last run is needless
+                self._finish()
+                self._try_factors()
+                self._is_overruled()
         return self.tried.winner

@@ -85,7 +85,11 @@ class TrialRunner(Workspace):
             start_afresh(start, TEXTBOOK_STYLE if trial.origin == RANDOM else STYLES[trial.serial % len(STYLES)])
         start.finish()
         run.begin(trial.start, self.round.target, self.best)
-        run.best_theta, run.trusts_nearness, run.wanted = self.best_theta, self.round.points.is_sorted, self.round.wanted
+        run.best_theta, run.trusts_nearness, run.wanted = (
+            self.best_theta,
+            self.round.points.is_sorted,
+            self.round.wanted,
+        )
 
     @kernel
     def _conclude(self, trial: Trial) -> None:
