@@ -273,6 +273,19 @@ def test_a_column_of_totals_splits_no_normal(n, d):
     assert result["converged"] and len(of(result, "mean")) == 1 and codes(result) == ["dependent_columns"]
 
 
+def test_a_wide_table_of_round_clusters_spends_little_on_correlations():
+    random, group = np.random.default_rng(0), np.arange(2000) % 3
+    result = fit(random.normal(size=(3, 60))[group] + random.normal(size=(2000, 60)), None, include=["labels"])
+    assert result["converged"] and agreement(group, result["labels"]) == 1 and result["covariance_type"][2] == "I"
+    assert [own["counts"] for own in result["candidates"] if own["covariance_type"] == "tied"] == [[3]]
+
+
+def test_gaps_show_no_false_factors():
+    x = with_factors(300, 60, 4, 0)
+    x[np.random.default_rng(0).random(x.shape) < 0.3] = np.nan
+    assert len(factors_of(x, np.ones(300), None).variances) == 4
+
+
 def test_one_chosen_component_is_the_one_that_is_asked_for():
     x = np.random.default_rng(1).normal(size=(30, 4)) @ np.random.default_rng(2).normal(size=(4, 4))
     assert fit_mixture(x)["log_likelihood"] == approx(fit(x, 1, covariance_type="auto")["log_likelihood"], abs=1e-3)

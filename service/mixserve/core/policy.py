@@ -164,6 +164,7 @@ OVERTAKING = 2.0  # how much a criterion may yet fall when a fit moves from a sa
 REACH = (0, 8, 4, 2)  # by the number of entries with a choice: how many components from the best every count is tried
 ROWS_PER_PARAMETER = 2  # with fewer, full covariances overfit, and the default chooses the type too
 ROWS_PER_COLUMN = 2  # with no more, even one covariance for all predicts new rows worse than none
+IMPATIENT_PASS = 1e5  # work. Below it, a trial that is far behind may crawl on, and now and then finds a hidden cluster
 DEAR_CORRELATIONS = 5e4  # work, for a pass of one full component. A walk of tied ones then takes tenths of a second
 WALKED_TYPES = ("VEV", "tied", "diagonal")  # they find different clusters; "full" serves for VEV if rows are many
 CHANCE_GAIN, CHANCE_SHARE = 2.0, 0.25  # for each spare parameter: at most; and times ln n, half of BIC's price

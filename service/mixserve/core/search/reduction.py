@@ -28,8 +28,10 @@ from mixserve.core.search.regularization import is_shrunk
 from mixserve.core.search.task import FitTask
 
 
-def _labels(fit: Fit, sample: Sample) -> Integers:
-    return np.concatenate([classified(fit.spec, fit.theta, shard)[1] for shard in sample.shards])
+def _labels(task: FitTask, fit: Fit) -> Integers:
+    labels = [classified(fit.spec, fit.theta, shard)[1] for shard in task.search_data.sample.shards]
+    task.clock.check()
+    return np.concatenate(labels)
 
 
 def _weights(sample: Sample) -> Floats:
@@ -84,7 +86,7 @@ class Reduction:
         if is_shrunk(winner.fit) and rival.fit.criteria["aic"] < winner.fit.criteria["aic"]:
             return rival
         count = len(rival.fit.spec.members)
-        pairs = _labels(rival.fit, sample).clip(0) * count + _labels(winner.fit, sample).clip(0)
+        pairs = _labels(self._outer, rival.fit).clip(0) * count + _labels(self._outer, winner.fit).clip(0)
         table = np.bincount(pairs, _weights(sample), count * count).reshape(count, count)
         return rival if table.max(axis=0).sum() < policy.SAME_CLUSTERS * table.sum() else None
 
@@ -111,7 +113,7 @@ def reduction_of(task: FitTask, leader: Contender) -> Reduction | None:
     if fit.spec.sizes.is_dense and task.summary.dimensions < policy.MANY_COLUMNS:
         return None
     sample = task.search_data.sample
-    labels = _labels(fit, sample)
+    labels = _labels(task, fit)
     is_kept = (labels >= 0) & (labels < fit.spec.asked_count)
     rows = np.hstack([shard.places() for shard in sample.shards]).T[is_kept]
     weights = _weights(sample)[is_kept]

@@ -204,7 +204,7 @@ class Search:
     def play_briefly(self, plans: Sequence[Plan], wanted: float, worthwhile: float = -math.inf) -> None:
         """Where passes are dear, a trial is left once it is sure to end below what is wanted."""
         cost = self._round.pass_cost
-        self._round.wanted = wanted if cost > policy.CHEAP_PASS else -math.inf
+        self._round.wanted = wanted if cost > policy.IMPATIENT_PASS else -math.inf
         first = 2 if cost > policy.COSTLY_PASS else len(plans)  # they give the others a target
         for own in filter(None, (plans[:first], plans[first:])):
             self.play(own, worthwhile)
