@@ -42,12 +42,14 @@ def tasks(n: int, seed: int) -> dict[str, Task]:
     marker = pd.DataFrame({"x": noise[:, 0] + 3 * (group > 0)})
     lives = pd.DataFrame({"hours": np.minimum(life, limit), "failed": life < limit})
     errors = {"components": 2, "include": ["thresholds", "standard_errors"]}
+    wide = random.normal(size=(n, 50)) + noise[:, :4] @ random.normal(size=(4, 50)) + random.normal(size=(3, 50))[group]
     return {
         "cluster six columns": Task(rows, {}, suits_estimator=True),
         "the same, with codes and a yes/no column": Task(dirty, {}, suits_estimator=True),
         "the same, with a tenth of the cells missing": Task(
             rows.mask(random.random((n, 6)) < 0.1), {}, "/fit/mixture", True
         ),
+        "cluster fifty correlated columns": Task(pd.DataFrame(wide).add_prefix("x"), {}, suits_estimator=True),
         "latencies with timeouts": Task(
             pd.DataFrame({"ms": latency}), {"components": [{"family": "lognormal", "max_count": 5}]}
         ),
