@@ -245,7 +245,7 @@ def with_factors(n, d, rank, seed):
     )
 
 
-@pytest.mark.parametrize(("n", "d", "rank"), [(400, 10, 1), (2000, 50, 3), (60, 40, 2), (300, 100, 3)])
+@pytest.mark.parametrize(("n", "d", "rank"), [(400, 10, 1), (2000, 50, 3), (60, 40, 2), (300, 100, 3), (200, 260, 3)])
 def test_one_normal_with_factors_and_unequal_noise_is_one_component(n, d, rank):
     result = fit_mixture(with_factors(n, d, rank, 0))
     assert result["converged"] and len(of(result, "mean")) == 1

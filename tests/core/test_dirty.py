@@ -272,6 +272,7 @@ def test_a_nearly_empty_column_spoils_nothing(cells, count):
     extra = np.full(len(clean), np.nan)
     extra[:: len(clean) // cells] = np.random.default_rng(0).normal(size=len(extra[:: len(clean) // cells]))
     result = fit_mixture(np.c_[clean, extra], count)
+    assert codes(result) == ["nearly_empty_columns"]
     assert result["converged"] and asked(result)[:, :3] == approx(clean.reshape(2, -1, 3).mean(axis=1), rel=1e-3)
 
 
@@ -286,7 +287,9 @@ def test_a_floor_counts_only_for_the_cells_that_are_there(family):
     assert asked(fit_mixture(np.c_[clean, answers], two(family)), spread)[:, 3, 3].max() < 1
 
 
-@pytest.mark.parametrize("prices", [[9.99, 19.99, 24.99, 99], [1, 2, 5, 50]])
+@pytest.mark.parametrize(
+    "prices", [[9.99, 19.99, 24.99, 99], [1, 2, 5, 50], [0, 250, 500, 1000, 2500, 5000], [5, 10, 15, 20, 50, 100]]
+)
 def test_the_top_one_of_a_few_prices_is_no_code_and_no_cluster(prices):
     clean = clouds()
     x = np.c_[clean, np.random.default_rng(0).choice(prices, len(clean))]

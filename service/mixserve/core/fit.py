@@ -115,7 +115,10 @@ def _find(task: FitTask, may_salvage: bool = False) -> _Found:
             if task.options.search == "local":
                 fit = run_local(task, search)
             else:
-                search_in_full(search, search.given_plans())
+                may_have_spare = task.scant_among(task.dirt)  # which makes for a long search, to no end
+                search_in_full(
+                    search, search.given_plans(), work=policy.CHEAP_WORK if may_have_spare else policy.MOST_WORK
+                )
                 fit = finish(task, search)
         task.clock.check()
     except Exception as error:
@@ -144,7 +147,8 @@ def _find_robustly(task: FitTask, may_salvage: bool) -> _Found:
 def _reconsidered(task: FitTask, found: _Found) -> _Found:
     if (dirt := task.dirt).has_outliers:
         is_needed = needs_background(found.fit, found.search, dirt.body.background_share if dirt.body else _FEW)
-        if is_needed and (not dirt.body or dirt.body.has_strays):
+        has_room = dirt.body and not dirt.body.has_strays and len(task.scant_among(dirt)) < len(dirt.body.islands)
+        if is_needed and not has_room:
             return found
         task.allow_for(replace(dirt, has_outliers=False, body=None))
         plain = _find(task)

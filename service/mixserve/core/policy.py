@@ -191,6 +191,7 @@ TARGET_RIDGE = 1e-10  # of its correlations, for an inverse. More would favour t
 
 # Common factors
 MANY_COLUMNS = 16  # with fewer, a model with correlations neither hides clusters nor makes them up
+MOST_FACTORED = 512  # columns. With more, one model with correlations takes hundreds of megabytes
 SAME_CLUSTERS = 0.9  # the share of the rows on which two fits agree, if they have found the same
 FACTOR_SHARE = 0.3  # of the columns, at most: so many still spare half of a covariance's parameters
 ROWS_PER_FACTOR = 4  # with fewer, a factor is as likely to be noise
@@ -243,6 +244,7 @@ DUMMY_VARIANCE = 0.2  # the same in dependent columns, such as a category's dumm
 COARSE_STEP = 0.25  # of a column's standard deviation: some cluster may then lie on one level
 LEVEL_SHARE = 0.1  # so may one if a level holds this share of the rows
 ROWS_PER_LEVEL = 20  # and with so many on the average level, a thin component could follow each
+MOST_TIERS = 12  # uneven levels that all repeat, such as prices or doses. More are measurements
 WIDEST_GAP = 2.5  # usual steps. Rounding a second time makes gaps of one and two; a wider one has levels left empty
 COARSER_GRID = 10  # steps. If most values lie on such a grid, it is the one that a component could follow
 NEARLY_EMPTY = 0.25  # of the rows have a cell, or fewer. The other columns then place a component, however few it has

@@ -18,7 +18,7 @@ def steps_of(ordered: Floats) -> Floats:
 def _usual_step(column: Floats, step: float) -> float:
     """Most values may lie on a coarser grid than a few do, as years of schooling are mostly whole."""
     values, counts = np.unique(column[column == column], return_counts=True)
-    if 1 < len(values) <= policy.FEWEST_LEVELS and counts.min() >= policy.HEAP_RATIO:  # as with a yes/no column,
+    if 1 < len(values) <= policy.MOST_TIERS and counts.min() >= policy.HEAP_RATIO:  # as with a yes/no column,
         return float(np.diff(values).max())  # no gap between prices or doses may part clusters by itself
     counts[counts.argmax()] = 0  # a heap of zeros is on every grid
     places = values / (policy.COARSER_GRID * step)
@@ -38,6 +38,12 @@ def _is_heaped(column: Floats, ordered: Floats, weights: Floats | None) -> bool:
     return bool(rows[top] >= policy.HEAP_RATIO and (is_high or are_crowded))
 
 
+def lacking_share(body: Summary) -> Floats:
+    """Of the cells that each column needs; 0 unless it is nearly empty."""
+    cells, needed = np.array(body.observed), policy.CELLS_PER_COLUMN * (body.dimensions + 1)
+    return np.asarray(np.maximum(1 - cells / needed, 0) * (cells < policy.NEARLY_EMPTY * body.n))
+
+
 def blur_of(places: Floats, weights: Floats | None, ordered: Floats, body: Summary, shrinks: bool) -> Floats | None:
     """For each column, the variance that a recorded value is taken to have. None if no column needs one.
 
@@ -55,11 +61,8 @@ def blur_of(places: Floats, weights: Floats | None, ordered: Floats, body: Summa
                 blur[j] = (policy.DUMMY_VARIANCE if is_dummy else policy.STEP_VARIANCE) * step**2
             elif shrinks:  # no component can follow the usual grid, whose blur would hide how closely columns agree
                 blur[j] = policy.STEP_VARIANCE * steps[j] ** 2
-    needed = policy.CELLS_PER_COLUMN * (body.dimensions + 1)
-    if min(body.observed) < min(needed, policy.NEARLY_EMPTY * body.n):
-        cells = np.array(body.observed)
-        lacking = np.maximum(1 - cells / needed, 0) * (cells < policy.NEARLY_EMPTY * body.n)
-        blur = np.maximum(blur, lacking**2 * body.spread**2 * body.n / np.maximum(cells, 1))
+    if body.has_gaps:
+        blur = np.maximum(blur, (lacking_share(body) * body.spread) ** 2 * body.n / np.maximum(body.observed, 1))
     if constant := body.constant_columns:
         blur[constant] = body.scale.diagonal()[constant]
     if dependent := body.dependent_columns:

@@ -8,13 +8,19 @@ from mixserve.core import policy
 from mixserve.core.arrays import Booleans, Floats
 
 
-def _stands_apart(gap: float, rest: Floats) -> bool:
-    """Not as the next of some levels does, such as 1, 10 and 100. `rest` is in order, from the gap on."""
+def _stands_apart(gap: float, rest: Floats, span: float) -> bool:
+    """Not as the next of some levels does, such as 1, 10 and 100.
+
+    `rest` is in order, from the gap on. `span` is that of the values beyond the gap.
+    """
     inner = np.abs(np.diff(rest))
     inner = inner[inner > 0]
     if rest[0] != rest[int(policy.HEAP_RATIO) - 1]:
         return bool(gap > policy.EMPTY_STEPS * np.median(inner[: policy.OUTERMOST]))
-    if len(inner) < 2 or (len(inner) < policy.FEWEST_LEVELS and not np.allclose(inner, inner[0])):
+    are_tiers = len(inner) < policy.MOST_TIERS and np.unique(rest, return_counts=True)[1].min() >= policy.HEAP_RATIO
+    if are_tiers and gap < span < policy.CLEAR_GAP * inner.sum():  # the levels only widen
+        return False
+    if len(inner) < 2 or (are_tiers and not np.allclose(inner, inner[0])):
         return bool(len(inner) and gap > policy.CLEAR_GAP * inner.sum())
     return bool(gap > policy.EMPTY_STEPS * inner[:2].max() and inner[0] <= policy.GRID_WIDENING * inner[1])
 
@@ -29,9 +35,10 @@ def _gaps_behind_ties(ordered: Floats) -> Iterator[tuple[int, int, float]]:
         gaps = column[1:] - column[:-1]
         wide = np.flatnonzero(gaps > policy.SENTINEL_GAP * (column[size - 1 - size // 10] - column[size // 10]))
         for at in wide[(wide >= run) & (wide < size - run - 1)].tolist():
-            if at + 1 <= most and is_run[j, at - run] and _stands_apart(gaps[at], column[at + 1 :]):
+            below, above = column[at] - column[0], column[-1] - column[at + 1]
+            if at + 1 <= most and is_run[j, at - run] and _stands_apart(gaps[at], column[at + 1 :], below):
                 yield j, 0, column[at + 1]
-            elif size - at - 1 <= most and is_run[j, at + 1] and _stands_apart(gaps[at], column[at::-1]):
+            elif size - at - 1 <= most and is_run[j, at + 1] and _stands_apart(gaps[at], column[at::-1], above):
                 yield j, 1, column[at]
 
 

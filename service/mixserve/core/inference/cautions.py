@@ -11,6 +11,7 @@ from mixserve.core.components.family import Values
 from mixserve.core.data.block import WINDOWS
 from mixserve.core.data.source import Source
 from mixserve.core.data.support import describe_row
+from mixserve.core.dirt.columns import lacking_share
 from mixserve.core.em.passes import classified, log_densities, sweep_all
 from mixserve.core.inference.distribution import Distribution
 from mixserve.core.inference.snags import cusps_of
@@ -23,6 +24,8 @@ from mixserve.core.search.task import FitTask
 _MOST_NAMED = 5
 _FEW_SEEN, _LEAST_SEEN_SHARE = 5, 0.01
 """A component with fewer observations within the data's range, and less of its mass, shows them only its far tail."""
+_LACKING = 0.5
+"""Of the cells that a column needs. Its floor is then a quarter of its variance."""
 _UNSEEN = math.log(1e-4)
 
 
@@ -111,7 +114,7 @@ def _outliers(task: FitTask, fit: Fit) -> str:
     count = round(fit.masses[last])
     listed = f"{count:,} outlier{'s' * (count != 1)}{', such as' if count > len(named) else ':'} {', '.join(named)}"
     code = _commonest_code(task, places) if len(places) > 1 else None
-    return f"{listed}. {code} in many of them" if code else listed
+    return f"{listed}. {code} in many of them; if that is a code, mark it as missing" if code else listed
 
 
 def _heap(fit: Fit, k: int) -> str:
@@ -172,10 +175,12 @@ def about_data(task: FitTask, fit: Fit, values: Sequence[Values]) -> Iterator[No
     if task.is_robust and (body := task.body).dimensions > 1:
         yield from _heaps_in_columns(task, fit, values)
         if constant := body.constant_columns:
-            yield Notice(
-                code="constant_columns",
-                message=f"{body.name_columns(constant)}: constant, so no help in telling components apart.",
-            )
+            but = " but for outliers" * (constant != task.summary.constant_columns)
+            message = f"{body.name_columns(constant)}: constant{but}, so no help in telling components apart."
+            yield Notice(code="constant_columns", message=message)
+        if sparse := np.flatnonzero(lacking_share(body) > _LACKING).tolist():
+            message = f"{body.name_columns(sparse)}: nearly empty, so the model's figures there say little."
+            yield Notice(code="nearly_empty_columns", message=message)
         if body.n > body.dimensions and (dependent := body.dependent_columns):
             message = (
                 f"{body.name_columns(dependent)} are linearly dependent, so one of them adds nothing to the others."

@@ -5,6 +5,7 @@ are its *scores*.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -54,7 +55,7 @@ class Factors(NamedTuple):
         return Clusters(clusters.weights, self.mean + clusters.means @ loadings.T, (spreads + spreads.mT) / 2)
 
 
-def _factored(mean: Floats, covariance: Floats, n: float) -> Factors | None:
+def _factored(mean: Floats, covariance: Floats, n: float, check: Callable[[], None]) -> Factors | None:
     """Given the ratios of the uniquenesses, each number of factors has a closed form (Tipping and Bishop, 1999)."""
     d, spread = len(mean), np.sqrt(covariance.diagonal())
     if not ((most := int(min(policy.FACTOR_SHARE * d, n / policy.ROWS_PER_FACTOR))) and spread.all()):
@@ -63,6 +64,7 @@ def _factored(mean: Floats, covariance: Floats, n: float) -> Factors | None:
     prices = ranks * (d - (ranks - 1) / 2) * math.log(n) / n
     uniqueness = 1 / np.linalg.inv(correlations + d / n * np.eye(d)).diagonal()  # what the other columns cannot predict
     for _ in range(policy.FACTOR_STEPS):
+        check()
         units = np.sqrt(np.maximum(uniqueness, policy.LEAST_UNIQUENESS))
         variances, axes = np.linalg.eigh(correlations / np.outer(units, units))
         variances = np.maximum(variances[::-1], policy.FLAT)
@@ -79,8 +81,10 @@ def _factored(mean: Floats, covariance: Floats, n: float) -> Factors | None:
     return Factors(mean, units * spread, axes, variances, -0.5 * (misfit + d * (1 + LOG_2PI)))
 
 
-def factors_of(rows: Floats, weights: Floats, blur: Floats | None) -> Factors | None:
-    """As many as BIC prefers, if it prefers any.
+def factors_of(
+    rows: Floats, weights: Floats, blur: Floats | None, check: Callable[[], None] = lambda: None
+) -> Factors | None:
+    """As many as BIC prefers, if it prefers any. `check` may end the work by raising.
 
     Missing cells are filled by the factors so far, in turns. Covariances from pairs of cells would show false factors.
     """
@@ -92,6 +96,6 @@ def factors_of(rows: Floats, weights: Floats, blur: Floats | None) -> Factors | 
         filled = found.filled(rows) if found else filled
         centred = filled - (mean := weights @ filled / n)
         covariance = centred.T * weights @ centred / n + np.diag(unexplained + (gaps * found.units**2 if found else 0))
-        if not (found := _factored(mean, covariance, n * (1 - gaps.mean()) ** 2)):
+        if not (found := _factored(mean, covariance, n * (1 - gaps.mean()) ** 2, check)):
             break
     return found

@@ -60,6 +60,7 @@ class Reduction:
         task, count = self._outer, chosen.spec.asked_count
         shape = Shape((count,), "tied" if count > 1 and contains("tied", chosen.spec.covariance_type) else "full")
         rival, clusters = Contender(shape, task.search(*shape)), self._factors.lifted(Clusters.of(chosen, count))
+        task.keep(rival.search)
         spec, added = rival.search.spec, self._leader.spec.decode(self._leader.theta)[self._leader.spec.asked_count :]
         held = [{"mean": m.tolist(), "covariance": c.tolist()} for _, m, c in zip(*clusters, strict=True)]
         members = [replace(spec.members[0], values=own, fixed=frozenset(own)) for own in held]
@@ -103,7 +104,13 @@ def _may_reduce(task: FitTask) -> bool:
     entry, *others = task.asked
     is_plain = not (others or entry.values or entry.shared or task.summary.labels)
     is_normal = entry.family is normals(task.summary.dimensions, entry.counts).family
-    return task.is_outermost and task.shrinks and is_plain and is_normal and task.summary.dimensions <= policy.WIDE
+    return (
+        task.is_outermost
+        and task.shrinks
+        and is_plain
+        and is_normal
+        and task.summary.dimensions <= policy.MOST_FACTORED
+    )
 
 
 def reduction_of(task: FitTask, leader: Contender) -> Reduction | None:
@@ -118,7 +125,7 @@ def reduction_of(task: FitTask, leader: Contender) -> Reduction | None:
     rows = np.hstack([shard.places() for shard in sample.shards]).T[is_kept]
     weights = _weights(sample)[is_kept]
     seen, n = weights / max(sample.noise, 1), float(weights.sum())
-    if not (factors := factors_of(rows, seen, task.facts.blur)):
+    if not (factors := factors_of(rows, seen, task.facts.blur, task.clock.check)):
         return None
     scores = factors.scores(rows)
     gain = max(n * _gain_of_labels(scores, weights, labels[is_kept]) - fit.label_fit, 0.0)
