@@ -297,6 +297,13 @@ def test_the_top_one_of_a_few_prices_is_no_code_and_no_cluster(prices):
     assert not result["warnings"]
 
 
+@pytest.mark.parametrize("code", [-999, 999])
+def test_a_code_beside_uneven_doses(code):
+    x = np.c_[clouds(), np.resize([10, 20, 50, 100], 400)]
+    x[::9, 3] = code
+    assert added(fit_mixture(x, 2))[0]["weight"] * 400 == approx(45, abs=4)
+
+
 def test_the_warning_names_a_code_and_its_column():
     x = clouds()
     x[::10, 1] = -999

@@ -115,10 +115,8 @@ def _find(task: FitTask, may_salvage: bool = False) -> _Found:
             if task.options.search == "local":
                 fit = run_local(task, search)
             else:
-                may_have_spare = task.scant_among(task.dirt)  # which makes for a long search, to no end
-                search_in_full(
-                    search, search.given_plans(), work=policy.CHEAP_WORK if may_have_spare else policy.MOST_WORK
-                )
+                work = policy.SCANT_WORK if task.scant_islands else policy.MOST_WORK
+                search_in_full(search, search.given_plans(), work=work)
                 fit = finish(task, search)
         task.clock.check()
     except Exception as error:
@@ -147,7 +145,7 @@ def _find_robustly(task: FitTask, may_salvage: bool) -> _Found:
 def _reconsidered(task: FitTask, found: _Found) -> _Found:
     if (dirt := task.dirt).has_outliers:
         is_needed = needs_background(found.fit, found.search, dirt.body.background_share if dirt.body else _FEW)
-        has_room = dirt.body and not dirt.body.has_strays and len(task.scant_among(dirt)) < len(dirt.body.islands)
+        has_room = dirt.body and not dirt.body.has_strays and len(task.scant_islands) < len(dirt.body.islands)
         if is_needed and not has_room:
             return found
         task.allow_for(replace(dirt, has_outliers=False, body=None))
@@ -171,7 +169,7 @@ def _reconsidered(task: FitTask, found: _Found) -> _Found:
 
 def _with_small_clusters(task: FitTask, found: _Found, dirt: Dirt) -> _Found:
     """Where a far group has too few rows for the default's full covariance, a simpler one may give it a component."""
-    if not (islands := task.scant_among(dirt)):
+    if not (islands := task.scant_islands):
         return found
     settled = task.dirt
     task.allow_for(dirt, "auto")

@@ -114,6 +114,7 @@ THREAD_WORK = 4e5  # worth handing to another thread
 SLICE_WORK = 1e7  # between looks at the clock
 CHEAP_WORK = 5e7  # what a small problem with many optima may spend in any case
 SAMPLE_WORK = 2e9  # what a search of a random sample may spend without a gain
+SCANT_WORK = 5e8  # where a far cluster is too small for its component, which then has countless places to try
 MOST_WORK = 1.5e10  # after which any search ends
 SEARCH_TIME_SHARE = 0.8  # of time_limit. The rest is kept for finishing the best optimum
 LEAST_EXTRA_TIME = 0.3  # seconds that a test, or the intervals, get after a fit that took all of time_limit
@@ -236,6 +237,7 @@ ISLAND_ROWS = 6  # are a cluster in any number of columns; d + 2 are, if that is
 # Codes in one column of rows
 SENTINEL_SHARE = 0.4  # of the rows, at most
 SENTINEL_GAP = 0.3  # from the rest, in the column's range without its outer tenths: nearly a standard deviation
+NEXT_TIER = 6.0  # times the range of a few uneven levels: a price that lies within so much of them is no code
 SENTINEL_PROBES, OWN_NEIGHBOURS = 40, 0.8  # rows; if this share have their nearest among themselves, they are a cluster
 
 # Coarse columns

@@ -20,8 +20,10 @@ def _stands_apart(gap: float, rest: Floats, span: float) -> bool:
     are_tiers = len(inner) < policy.MOST_TIERS and np.unique(rest, return_counts=True)[1].min() >= policy.HEAP_RATIO
     if are_tiers and gap < span < policy.CLEAR_GAP * inner.sum():  # the levels only widen
         return False
-    if len(inner) < 2 or (are_tiers and not np.allclose(inner, inner[0])):
-        return bool(len(inner) and gap > policy.CLEAR_GAP * inner.sum())
+    if len(inner) and gap > policy.CLEAR_GAP * inner.sum():
+        return True
+    if len(inner) < 2 or (are_tiers and gap < policy.NEXT_TIER * inner.sum() and not np.allclose(inner, inner[0])):
+        return False
     return bool(gap > policy.EMPTY_STEPS * inner[:2].max() and inner[0] <= policy.GRID_WIDENING * inner[1])
 
 

@@ -64,8 +64,10 @@ class FitTask:
     def standardize(self) -> bool:
         return self.covariance_type == "auto" if self.options.standardize is None else self.options.standardize
 
-    def scant_among(self, dirt: Dirt) -> list[Island]:
+    @property
+    def scant_islands(self) -> list[Island]:
         """The far groups that have too few rows for a full covariance, if that is only the default."""
+        dirt = self._screening.dirt if self._screening else CLEAN
         if not (dirt.body and self.covariance_type == "full" and is_open(self.asked, self.options, self.summary)):
             return []
         d = self.summary.dimensions
